@@ -1,11 +1,14 @@
-"""What every loader of a Hugging Face model needs: the model's commit, and advice when it fails."""
+"""What every user of a Hugging Face model needs: its commit, its window, and advice on failure."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from wmprobe.errors import UserError
 
+_UNBOUNDED_WINDOW = 2048
 _GATED = (
     "It is gated: accept its terms on its Hugging Face page, and put an access token of that "
     "account in the variable HF_TOKEN."
@@ -36,3 +39,18 @@ def commit_of(name: str, *, offline: bool = False) -> str:
 
     # A config does not say its commit, but the cache keeps each in a folder of that name.
     return Path(cached_file(name, "config.json", local_files_only=offline)).parent.name
+
+
+def window(config: Any) -> int:
+    """The most positions that a Hugging Face model takes."""
+    text = config.get_text_config()
+    stated = (getattr(text, name, None) for name in ("max_position_embeddings", "max_seq_len"))
+    return next((size for size in stated if size and size > 0), _UNBOUNDED_WINDOW)
+
+
+def rotary_switch(config: Any) -> float:
+    """The length past which a model such as Phi-3 turns every key by other frequencies, so that a
+    prefix no longer has the activations that it has alone. Infinite for any other model."""
+    rotary = getattr(config.get_text_config(), "rope_parameters", None) or {}
+    longrope = rotary.get("rope_type") == "longrope"
+    return rotary["original_max_position_embeddings"] if longrope else math.inf
