@@ -2,6 +2,7 @@
 
 import dataclasses
 import warnings
+from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -10,14 +11,14 @@ from typing import Any, Self
 import pandas as pd
 import torch
 
-from wmprobe.errors import require_choice
+from wmprobe.errors import UserError, require_choice
 from wmprobe.models import adapter
 from wmprobe.models.devices import choose_device
 from wmprobe.models.runners import Runner, checkpoint_runner
 from wmprobe.models.store import State, read_state, write_state
 from wmprobe.models.subject import Subject, Tables
 from wmprobe.models.weights import Weights, check_weights
-from wmprobe.storage import own_folder
+from wmprobe.storage import OutputFolder, as_path
 from wmprobe.tasks.curriculum import OUTCOMES
 from wmprobe.tasks.formats.token_format import TokenFormat
 from wmprobe.tasks.formats.vocabulary import PAD
@@ -57,7 +58,7 @@ class Checkpoint(Subject):
         super().__init__(self.runner, format, state.task_data, tables=state.tables)
 
     @classmethod
-    def open(cls, folder: Path, *, device: str = "cpu") -> Self:
+    def open(cls, folder: str | PathLike[str], *, device: str = "cpu") -> Self:
         """Read a checkpoint, as ``load`` does. An unfinished one gets a warning.
 
         Args:
@@ -65,8 +66,9 @@ class Checkpoint(Subject):
             device: ``"cpu"``, ``"cuda"``, ``"mps"`` and the like, or ``"auto"`` for the best there
                 is.
         """
+        folder = as_path(folder, "folder")
         state = read_state(folder)
-        if not state.finished:
+        if state.resume:
             warnings.warn(
                 f"{folder} is unfinished: it stopped at step {state.step} of "
                 f"{state.config.training.steps}. Train again with --resume to finish it.",
@@ -88,7 +90,7 @@ class Checkpoint(Subject):
 
     @property
     def finished(self) -> bool:
-        """False for the last saved state of an interrupted run."""
+        """False for an earlier snapshot, and for the last saved state of an interrupted run."""
         return self._state.finished
 
     @cached_property
@@ -159,8 +161,17 @@ class Checkpoint(Subject):
             step: One of :attr:`snapshots`. Step 0 is the untrained model.
         """
         require_choice("snapshot", step, self.snapshots)
-        earlier = self._state.snapshots.get(step)
-        return self if earlier is None else self.with_weights(earlier)
+        if step not in self._state.snapshots:
+            return self
+        state = dataclasses.replace(
+            self._state,
+            step=int(step),
+            weights=self._state.snapshots[step],
+            losses=[row for row in self._state.losses if row["step"] <= step],
+            snapshots={own: held for own, held in self._state.snapshots.items() if own <= step},
+            resume={},
+        )
+        return Checkpoint(state, device=str(self.device))
 
     def with_weights(self, weights: Weights) -> "Checkpoint":
         """The same task with other weights.
@@ -168,6 +179,8 @@ class Checkpoint(Subject):
         Args:
             weights: Every parameter, named and shaped as in :attr:`weights`.
         """
+        if not isinstance(weights, Mapping) or not all(map(torch.is_tensor, weights.values())):
+            raise UserError("weights must map the parameters' names to tensors, as .weights does.")
         check_weights(weights, self.config.model)
         return Checkpoint(
             dataclasses.replace(self._state, weights=weights), device=str(self.device)
@@ -185,11 +198,12 @@ class Checkpoint(Subject):
         )
         return other
 
-    def save(self, folder: str | PathLike[str]) -> None:
+    def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the checkpoint, with any changes to its weights.
 
         Args:
             folder: A new folder.
+            overwrite: Replace a checkpoint in it.
         """
-        with own_folder(Path(folder), reuse=False) as owned:
-            write_state(owned, dataclasses.replace(self._state, weights=self.weights))
+        with OutputFolder(folder, "checkpoint", overwrite=overwrite).held() as own:
+            write_state(own.folder, dataclasses.replace(self._state, weights=self.weights))

@@ -19,7 +19,7 @@ from wmprobe.models.config import ModelConfig
 from wmprobe.models.fused import Fused
 from wmprobe.models.loading import as_subject
 from wmprobe.models.weights import Weights, with_plain_norms
-from wmprobe.storage import OwnFiles, own_folder
+from wmprobe.storage import OutputFolder
 
 Library = Literal["huggingface", "transformer-lens"]
 
@@ -31,6 +31,7 @@ def export(
     folder: str | PathLike[str],
     *,
     to: Library = "huggingface",
+    overwrite: bool = False,
 ) -> Path:
     """Write a model that wmprobe trained, with its tokenizer, for use without wmprobe.
 
@@ -44,11 +45,13 @@ def export(
             they are rotary, and ``AutoModelForCausalLM`` loads it. For ``transformer-lens``, which
             takes any of our models, the folder holds ``lens_config.json`` and
             ``lens_weights.safetensors``, in ``HookedTransformer``'s names.
+        overwrite: Replace an earlier export in the folder.
 
     Returns:
         The folder.
     """
     require_choice("library", to, get_args(Library))
+    output = OutputFolder(folder, "export", overwrite=overwrite)
     subject = as_subject(ckpt)
     if not isinstance(subject, Checkpoint):
         raise UserError("Only a model that wmprobe trained can be exported.")
@@ -57,18 +60,26 @@ def export(
     tokenizer = subject.new_tokenizer(portable=True)
     marks = {"pad_token_id": tokenizer.pad_token_id, "eos_token_id": tokenizer.eos_token_id}
     model = _hugging_face(weights, config, marks) if to == "huggingface" else None
-    with own_folder(Path(folder), reuse=False) as owned, TemporaryDirectory() as scratch:
-        # transformers writes only to a folder, so its files are made aside and then recorded.
-        tokenizer.save_pretrained(scratch)
-        if model is not None:
-            model.save_pretrained(scratch)
-        files: dict[str, bytes | str] = {f.name: f.read_bytes() for f in Path(scratch).iterdir()}
-        if model is None:
-            files["lens_config.json"] = json.dumps(adapter.fields_of(config), indent=2)
-            copies = {name: weight.contiguous().clone() for name, weight in weights.items()}
-            files["lens_weights.safetensors"] = save(copies, {"format": "pt"})
-        OwnFiles(owned).write(files)
-    return Path(folder)
+    files = _saved(tokenizer)
+    if model is None:
+        files["lens_config.json"] = json.dumps(adapter.fields_of(config), indent=2).encode()
+        copies = {name: weight.contiguous().clone() for name, weight in weights.items()}
+        files["lens_weights.safetensors"] = save(copies, {"format": "pt"})
+    else:
+        files |= _saved(model)
+    with output.held() as own:
+        own.write(files)
+    return output.path
+
+
+def _saved(part: Any) -> dict[str, bytes]:
+    """transformers writes only to a folder, so its files are made aside."""
+    with TemporaryDirectory() as scratch:
+        try:
+            part.save_pretrained(scratch)
+        except Exception as error:  # tokenizers reports a full disk as a bare Exception.
+            raise UserError(f"{scratch}: cannot write the export there first ({error}).") from error
+        return {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
 
 
 @torch.no_grad()

@@ -8,8 +8,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -24,7 +23,7 @@ from wmprobe.errors import UserError
 from wmprobe.graphs.source import GraphSource
 from wmprobe.models.config import Config
 from wmprobe.models.weights import Weights, check_weights
-from wmprobe.storage import OwnFiles, as_damage, file_digest, read_versioned, write_versioned
+from wmprobe.storage import OwnFiles, as_damage, input_folder, read_versioned, write_versioned
 from wmprobe.tasks.splits import Split
 from wmprobe.tasks.task_data import TaskData, vocabulary_of
 
@@ -34,6 +33,7 @@ _OUR_FILES = re.compile(
     r"(weights|queries|resume|snapshot)(?:-(\d+))?\.safetensors|graph-source\.json"
 )
 _SEALED = ("config", "step", "split", "names", "losses")
+_WAY_OUT = "Restore it from a copy, or train again."
 _LIBRARIES = ("torch", "transformer-lens", "numpy", "networkx")
 
 
@@ -62,7 +62,7 @@ def write_state(folder: Path, state: State, *, kept: Mapping[str, Any] = {}) -> 
     """Save into a folder that the caller owns. Returns the list of files; passed back as ``kept``,
     it spares rewriting those that never change."""
     suffix = "" if state.finished else f"-{state.step}"
-    source, own = state.task_data.source, _own_files(folder)
+    source, own = state.task_data.source, OwnFiles(folder)
     tables = {name: np.ascontiguousarray(table) for name, table in state.tables.items()}
     new = {
         "weights": (f"weights{suffix}.safetensors", _serialised(state.weights)),
@@ -73,7 +73,7 @@ def write_state(folder: Path, state: State, *, kept: Mapping[str, Any] = {}) -> 
     for step, weights in state.snapshots.items():
         if (role := f"snapshot-{step}") not in kept:
             new[role] = f"{role}.safetensors", _serialised(weights)
-    if not state.finished:
+    if state.resume:
         new["resume"] = f"resume{suffix}.safetensors", _serialised(state.resume)
     own.require_room([MANIFEST])
     digests = own.write(dict(new.values()))
@@ -117,7 +117,15 @@ def read_state(folder: Path) -> State:
             body = later
 
 
+def read_plan(folder: Path) -> tuple[Config, str]:
+    """The recipe that a checkpoint was begun with, and the hash of its graph."""
+    body = _manifest(folder)
+    with as_damage(f"The checkpoint {folder}", _WAY_OUT):
+        return Config(**body["config"]), body["graph_hash"]
+
+
 def _manifest(folder: Path) -> dict[str, Any]:
+    input_folder(folder)
     if not os.path.isfile(folder / MANIFEST):  # noqa: PTH113 (pathlib raises on a long name)
         if not os.path.isdir(folder):  # noqa: PTH112
             raise UserError(f"{folder} is not a checkpoint: there is no such folder.")
@@ -128,7 +136,7 @@ def _manifest(folder: Path) -> dict[str, Any]:
 
 
 def _state(folder: Path, body: Mapping[str, Any]) -> State:
-    with as_damage(f"The checkpoint {folder}", "Restore it from a copy, or train again."):
+    with as_damage(f"The checkpoint {folder}", _WAY_OUT):
         content = {role: _verified(folder, entry) for role, entry in body["files"].items()}
         config = Config(**body["config"])
         source = GraphSource.from_json(json.loads(content.pop("graph")))
@@ -165,25 +173,6 @@ def _verified(folder: Path, entry: Mapping[str, str]) -> bytes:
     return content
 
 
-def _own_files(folder: Path) -> OwnFiles:
-    return OwnFiles(folder, unlisted=_named_by_manifest(folder))
-
-
-def _named_by_manifest(folder: Path) -> Iterator[str]:
-    """Its files as it describes them, and those of the saves on either side of a kill."""
-    with suppress(LookupError, TypeError, ValueError, AttributeError):
-        body = read_versioned(folder / MANIFEST, "checkpoint", FORMAT_VERSION)
-        for entry in body["files"].values():
-            path = folder / entry["name"]
-            if _OUR_FILES.fullmatch(entry["name"]) and path.is_file():
-                yield from [path.name] * (file_digest(path) == entry["sha256"])
-        step, plan = body["step"], body["config"]["training"]
-        if step < plan["steps"]:
-            for other in (step - plan["save_every"], step + plan["save_every"]):
-                suffix = f"-{other}" if other < plan["steps"] else ""
-                yield from (f"{r}{suffix}.safetensors" for r in ("weights", "queries", "resume"))
-
-
 def require_room(folder: Path, config: Config) -> None:
     """Refuse now, if a save of this run would meet a file that is not ours."""
     plan = config.training
@@ -198,7 +187,15 @@ def require_room(folder: Path, config: Config) -> None:
             return step == 0 or (step < plan.steps and plan.snapshots > 0)
         return step < plan.steps and step % plan.save_every == 0
 
-    _own_files(folder).require_room(filter(will_write, (path.name for path in folder.glob("*"))))
+    OwnFiles(folder).require_room(filter(will_write, (path.name for path in folder.glob("*"))))
+
+
+def require_unbegun(folder: Path, config: Config) -> None:
+    """Trained weights with no manifest are a damaged checkpoint, and are not trained over."""
+    first_save = "weights-0" if config.training.steps else "weights"
+    for path in folder.glob("weights*.safetensors"):
+        if path.stem != first_save and OwnFiles(folder).owns(path.name):
+            raise UserError(f"Cannot resume {folder}: it has {path.name} but no {MANIFEST}.")
 
 
 def clear(folder: Path, *, finished_too: bool) -> None:
@@ -210,7 +207,7 @@ def clear(folder: Path, *, finished_too: bool) -> None:
     trained = [path for path in folder.glob("weights*.safetensors") if path.stem != "weights-0"]
     if trained and not finished_too:
         raise UserError(f"Cannot resume {folder}: it has {trained[0].name} but no {MANIFEST}.")
-    own = _own_files(folder)
+    own = OwnFiles(folder)
     # The ledger goes on record first, because it may have come from the manifest.
     own.write({})
     own.remove([MANIFEST, *own.listed()])

@@ -21,7 +21,7 @@ from wmprobe.models.fused import Fused
 from wmprobe.models.store import State
 from wmprobe.models.weights import Weights
 from wmprobe.settings import Settings, merged
-from wmprobe.storage import own_folder
+from wmprobe.storage import OutputFolder
 from wmprobe.tasks.config import TaskName
 from wmprobe.tasks.curriculum import Curriculum
 from wmprobe.tasks.exposure import Exposure
@@ -89,6 +89,7 @@ def train(
     Returns:
         The trained model with its task.
     """
+    output = _output(out, resume=resume, overwrite=overwrite, inputs=(graph, config))
     if mode is not None:
         require_choice("mode", mode, (*MODES, "in-context-named"))
     if mode == "in-context-named":
@@ -119,24 +120,19 @@ def train(
     fresh = rollout.fresh_graphs if rollout else mode == "in-context"
     source = as_source(graph, seed=seeds.seed_of("sample"), fresh=fresh, nodes=nodes, **reading)
     source = rollout.prepared(source) if rollout else source
-    if resume and out is not None and Path(out, store.MANIFEST).exists():
-        state = store.read_state(Path(out))
-        began = state.config, state.task_data.source.fingerprint
-        recipe, task_data = resumed_plan(
-            *began, source, kind, chosen | {"seed": seeds.seed}, Path(out)
-        )
-    else:
-        recipe, task_data = _planned(source, kind, chosen)
+    stated = chosen | {"seed": seeds.seed}
+    begun = output and output.begun(
+        lambda folder: resumed_plan(*store.read_plan(folder), source, kind, stated, folder)
+    )
+    recipe, task_data = begun or _planned(source, kind, chosen)
     with progress_bars({kind: recipe.training.steps}, shown=progress) as bars:
-        return fit(
-            recipe,
-            task_data,
-            out,
-            resume=resume,
-            overwrite=overwrite,
-            device=device,
-            on_step=bars[kind],
-        )
+        return _fit(recipe, task_data, output, device, bars[kind])
+
+
+def _output(out: object, **options: Any) -> OutputFolder | None:
+    if out is None and options["resume"]:
+        raise UserError("There is nothing to resume without an output folder.")
+    return None if out is None else OutputFolder(out, "checkpoint", **options)
 
 
 def _planned(source: GraphSource, mode: str, chosen: Mapping[str, Any]) -> tuple[Config, TaskData]:
@@ -157,31 +153,47 @@ def fit(
     on_step: OnStep | None = None,
 ) -> Checkpoint:
     """Train by a finished plan. Only one run at a time can hold ``out``."""
-    if resume and overwrite:
-        raise UserError("Choose either to resume or to overwrite.")
-    if resume and out is None:
-        raise UserError("There is nothing to resume without an output folder.")
+    return _fit(
+        config, task_data, _output(out, resume=resume, overwrite=overwrite), device, on_step
+    )
+
+
+def _fit(
+    config: Config,
+    task_data: TaskData,
+    output: OutputFolder | None,
+    device: str,
+    on_step: OnStep | None,
+) -> Checkpoint:
     where = choose_device(device)
-    if out is None:
-        return Checkpoint(
-            _Run(_start(config, task_data), where).finish(None, on_step), device=str(where)
-        )
-    way_out = ", or pass --resume or --overwrite"
-    with own_folder(Path(out), reuse=resume or overwrite, way_out=way_out) as folder:
-        if resume and (folder / store.MANIFEST).exists():
-            state = store.read_state(folder)
-            require_same_plan(
-                state.config, state.task_data.source.fingerprint, config, task_data, folder
-            )
+    if output is None:
+        state = _Run(_start(config, task_data), where).finish(None, on_step)
+        return Checkpoint(state, device=str(where))
+
+    def same_plan(folder: Path) -> None:
+        require_same_plan(*store.read_plan(folder), config, task_data, folder)
+
+    with output.held(same_plan) as own:
+        if begun := (own.folder / store.MANIFEST).exists():
+            state = store.read_state(own.folder)
         else:
+            store.require_unbegun(own.folder, config)
+            store.require_room(output.path, config)
             state = _start(config, task_data)
-            store.require_room(folder, config)
-            store.clear(folder, finished_too=overwrite)
-        if not (state.finished and (folder / store.MANIFEST).exists()):
-            state = _Run(state, where).finish(folder, on_step)
+        if not (state.finished and begun):
+            state = _Run(_resumable(state, own.folder), where).finish(own.folder, on_step)
         elif on_step:
             on_step(state.step, math.nan)
-    return Checkpoint(state, device=str(where), folder=folder)
+    return Checkpoint(state, device=str(where), folder=output.path)
+
+
+def _resumable(state: State, folder: Path) -> State:
+    if not state.resume:
+        raise UserError(
+            f"Cannot resume {folder}: it is a snapshot of step {state.step}, which has no "
+            "optimiser. Resume the run that it came from, or pass --overwrite."
+        )
+    return state
 
 
 def _start(config: Config, task_data: TaskData) -> State:
