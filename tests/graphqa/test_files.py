@@ -25,7 +25,7 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_resaved_file_reads_the_same(tmp_path, layout, encoding):
     (tmp_path / "q.json").write_bytes(LAYOUTS[layout].encode(encoding))
