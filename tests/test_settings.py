@@ -25,10 +25,11 @@ def test_resaved_configs_mean_the_same(tmp_path, name, encoding, line_end):
     [
         ("a.json", '{"steps": 1, "steps": 2}', "appears twice"),
         ("a.yaml", "steps: 1\nsteps: 2", "appears twice"),
-        ("a.yaml", "a: &a [*a]", "expands to more than"),
+        ("a.yaml", "a: &a [*a]", "nested deeper"),
+        ("a.yaml", f"a: &a {[0] * 400}\nb: [" + "*a, " * 400 + "]", "expands to more than"),
         ("a.yaml", "a: !!python/object/apply:os.getcwd []", "not a valid config"),
         ("a.yaml", "[1]: 2", "not a valid config"),
-        ("a.json", "[" * 100_000, "not a valid config"),
+        ("a.json", "[" * 100_000, "nested deeper"),
         ("a.json", "[1]", "expected keys and values"),
         ("a.toml", "\n", "expected keys and values"),
         ("a.toml", "x" * 2_000_000, "at most"),

@@ -1,8 +1,9 @@
 """Validated, frozen options, and the JSON, TOML or YAML files that hold them."""
 
-import json
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -10,10 +11,11 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_serializer, model_validator
 
 from wmprobe.errors import UserError, suggestion
-from wmprobe.text import decode
+from wmprobe.text import MAX_NESTING, check_nesting, decode, parse_json, without_repeats
 
 MAX_CONFIG_BYTES = 1 << 20
 MAX_CONFIG_VALUES = 100_000
+_TEXT, _NULL, _MERGE = (f"tag:yaml.org,2002:{kind}" for kind in ("str", "null", "merge"))
 _NUMBERS = (int, float, int | None, float | None)
 
 
@@ -65,6 +67,8 @@ def _describe(problem: Mapping[str, Any]) -> str:
         text = "is required."
     else:
         text = f"{problem['msg']}, not {problem['input']!r:.80}."
+        if problem["type"] == "string_type" and isinstance(problem["input"], int | float | date):
+            text += " Put it in quotes: without them, YAML reads NO as false and 01 as 1."
     return f"{where}: {text}" if where else text
 
 
@@ -77,8 +81,12 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     return result
 
 
-def read_settings(path: Path) -> dict[str, Any]:
-    """The mapping in a ``.json``, ``.toml`` or ``.yaml`` file."""
+def read_settings(path: Path, *, as_text: Collection[str] = ()) -> dict[str, Any]:
+    """The mapping in a ``.json``, ``.toml`` or ``.yaml`` file.
+
+    YAML's keys are text as written, so that ``01`` is not 1, nor ``NO`` false. So is every value
+    under the top-level keys ``as_text``, which suits names.
+    """
     try:
         with path.open("rb") as file:
             data = file.read(MAX_CONFIG_BYTES + 1)
@@ -88,47 +96,70 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise UserError(f"{path}: a config file may hold at most {MAX_CONFIG_BYTES:,} bytes.")
     text = decode(data, where=str(path)).text
     try:
-        body = _parse(text, path.suffix.lower())
-        _check_size(body)
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        body = _parse(text, path, as_text)
+        _check_size(body, str(path))
+    except UserError:
+        raise
+    except RecursionError:
+        check_nesting(MAX_NESTING + 1, str(path))
+    except (ValueError, yaml.YAMLError) as error:
         raise UserError(f"{path}: not a valid config file ({error}).") from error
     if not isinstance(body, dict) or not data.strip():
         raise UserError(f"{path}: expected keys and values in JSON, TOML (.toml) or YAML.")
     return body
 
 
-def _parse(text: str, suffix: str) -> Any:
-    if suffix == ".toml":
+def _parse(text: str, path: Path, as_text: Collection[str]) -> Any:
+    if path.suffix.lower() == ".toml":
         return tomllib.loads(text)
-    if suffix == ".json":
-        return json.loads(text, object_pairs_hook=_without_repeats)
-    return yaml.load(text, Loader=_StrictLoader)
+    if path.suffix.lower() == ".json":
+        return parse_json(text, where=str(path), object_pairs_hook=without_repeats)
+    loader = _StrictLoader(text)
+    root = loader.get_single_node()
+    if not isinstance(root, yaml.MappingNode):
+        return None
+    for key, value in root.value:
+        if str(key.value).replace("-", "_") in as_text and value.tag != _NULL:
+            _keep_as_text(value, set())
+    return loader.construct_document(root)
 
 
-def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
-    body: dict[str, Any] = {}
-    for key, value in pairs:
-        if str(key) in body:
-            raise ValueError(f"the key {key!r} appears twice")
-        body[str(key)] = value
-    return body
+def _keep_as_text(node: yaml.Node, seen: set[yaml.Node]) -> None:
+    if isinstance(node, yaml.ScalarNode):
+        node.tag = _MERGE if node.tag == _MERGE else _TEXT
+    elif node not in seen:
+        seen.add(node)
+        for item in node.value:
+            _keep_as_text(item[1] if isinstance(item, tuple) else item, seen)
 
 
 class _StrictLoader(yaml.SafeLoader):
-    """PyYAML keeps the last of two equal keys, silently."""
-
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        _without_repeats([(str(key.value), None) for key, _ in node.value])
-        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
+        without_repeats([(str(key.value), None) for key, _ in node.value])
+        for key, _ in node.value:
+            _keep_as_text(key, set())
+        return super().construct_mapping(node, deep)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        value = super().construct_object(node, deep)
+        # YAML 1.1 counts in eights after a leading zero, and in sixties at a colon.
+        if type(value) in (int, float) and re.match(r"[-+]?0\d|.*:", node.value):
+            raise ValueError(
+                f"line {node.start_mark.line + 1}: YAML reads {node.value} as the number {value}. "
+                "Put it in quotes if it is a name, or write the number plainly"
+            )
+        return value
 
 
-def _check_size(body: Any) -> None:
+def _check_size(body: Any, where: str) -> None:
     """YAML aliases let a small file stand for a huge, or endless, value."""
-    pending = [body]
+    pending = [(body, 1)]
     for _ in range(MAX_CONFIG_VALUES):
         if not pending:
             return
-        value = pending.pop()
+        value, depth = pending.pop()
         if isinstance(value, dict | list):
-            pending.extend(value.values() if isinstance(value, dict) else value)
+            check_nesting(depth, where)
+            items = value.values() if isinstance(value, dict) else value
+            pending.extend((item, depth + 1) for item in items)
     raise ValueError(f"it expands to more than {MAX_CONFIG_VALUES:,} values")

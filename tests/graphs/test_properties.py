@@ -98,7 +98,7 @@ def test_round_trip(read, kind, graph, encoding):
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     end=st.sampled_from(["\n", "\r\n", "\r"]),
     header=st.permutations(["source", "target", "weight"]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
     title=st.booleans(),
 )
 def test_round_trip_of_edge_lists(read, graph, sep, quoting, end, header, encoding, title):

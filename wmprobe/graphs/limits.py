@@ -7,7 +7,6 @@ UNPACKED_BYTES = 1 << 30
 JSON_BYTES = 1 << 28
 LINE_CHARACTERS = 1 << 22
 ARCHIVE_DEPTH = 3
-NESTING = 100
 NODES = 20_000_000
 # networkx spends hundreds of bytes on each node and edge, where arrays spend a few.
 WHOLE_NODES = 5_000_000
@@ -18,11 +17,3 @@ def check_nodes(count: int, where: str) -> None:
     """Refuse a graph that has, or declares, too many nodes."""
     if count > NODES:
         raise UserError(f"{where}: more nodes than the limit of {NODES:,}. Give a part of it.")
-
-
-def check_nesting(depth: int, where: str) -> None:
-    """Refuse a document that nests deeper than any graph file has reason to."""
-    if depth > NESTING:
-        raise UserError(
-            f"{where}: nested deeper than the limit of {NESTING} levels. Export it as an edge list."
-        )

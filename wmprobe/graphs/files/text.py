@@ -58,7 +58,7 @@ class Text:
 
 
 def as_text(data: bytes, *, encoding: str | None, where: str, name: str) -> tuple[Text, list[str]]:
-    """The text, and notes on an encoding other than UTF-8."""
+    """The text, and a note on its encoding."""
     for magic, what in _BINARY.items():
         if re.match(magic, data, re.DOTALL) and encoding is None:
             raise UserError(f"{where} is {what}.")
@@ -67,19 +67,20 @@ def as_text(data: bytes, *, encoding: str | None, where: str, name: str) -> tupl
         data,
         where=where,
         encoding=encoding,
-        legacy=declared[1].decode() if declared else "cp1252",
-        advice="Name it with --encoding (such as cp1252, cp1251, shift_jis or gb18030).",
+        legacy=declared[1].decode() if declared else "windows-1252",
+        advice="Name it with --encoding (such as cp1251, shift_jis or gb18030).",
     )
-    notes = [] if encoding or used in ("ascii", "utf_8") else [_about_encoding(content, used)]
+    note = f"Decoded as {used}." if encoding or "utf" in used else _about_encoding(content, used)
     # Marks stand inside files that were joined; DOS ends a file with Ctrl-Z.
     content = content.replace("\n\ufeff", "\n").removesuffix("\x1a")
     text = Text(_without_fence(content.encode(errors="replace")), where, name)
     if (nul := text.data.find(b"\0")) >= 0:
         raise text.error(
             text.data.count(b"\n", 0, nul) + 1,
-            "a NUL byte, so the file is binary or damaged. If it is text, pass --encoding.",
+            "a NUL byte, so the file is binary or damaged. If it is UTF-16 with no byte-order "
+            "mark, pass --encoding utf-16-le.",
         )
-    return text, notes
+    return text, [note]
 
 
 def _about_encoding(content: str, encoding: str) -> str:
@@ -89,7 +90,7 @@ def _about_encoding(content: str, encoding: str) -> str:
         line, near = content.count("\n", 0, first.end()) + 1, max(0, first.start() - 20)
         word = re.search(r"[^\t\n,;]*[^\x00-\x7f][^\t\n,;]*", content[near : near + 40])
         example = f", in which line {line} has {shown(word and word[0])}"
-    return f"Decoded as {encoding.replace('_', '-')}{example}. If that is wrong, pass --encoding."
+    return f"Decoded as {encoding}{example}. If that is wrong, pass --encoding."
 
 
 def _without_fence(data: bytes) -> bytes:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from networkx.readwrite.gml import unescape
 
 from wmprobe.errors import UserError
-from wmprobe.graphs import limits
 from wmprobe.graphs.files.text import Text
 from wmprobe.graphs.formats.declared import Declared
 from wmprobe.graphs.listing import Listing, shown
 from wmprobe.graphs.options import ReadOptions
+from wmprobe.text import check_nesting
 
 _SPACE = rb"(?>(?:\s++|#[^\n]*+)*)"
 # Some writers escape a quote as \"; at the end of a line or a bracket it closes the string.
@@ -59,7 +59,7 @@ def _blocks(text: Text) -> Iterator[_Block]:
         name = key.decode().lower()
         if opens:
             stack.append(((*path, name), {}, entry.start(2)))
-            limits.check_nesting(len(stack) - 1, text.where)
+            check_nesting(len(stack) - 1, text.where)
         elif len(path) <= 2:
             if name in values and name in ("id", "source", "target") and len(path) == 2:
                 raise _error(text, position, f"a second {name} in one {path[-1]}. Remove one.")

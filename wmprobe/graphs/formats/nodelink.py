@@ -1,11 +1,8 @@
 """JSON: node-link as networkx, d3, Cytoscape, Neo4j and others write it, and plain lists."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from wmprobe.errors import UserError
 from wmprobe.graphs import limits
@@ -16,6 +13,7 @@ from wmprobe.graphs.options import ReadOptions
 from wmprobe.graphs.rows import arrange_rows
 from wmprobe.graphs.tables.columns import named_pair, names_endpoints
 from wmprobe.graphs.tables.matrix import judge_square
+from wmprobe.text import json_values, without_repeats
 
 _EDGE_KEYS = ("links", "edges", "arcs")
 _ID_KEYS = ("id", "key", "name", "label")
@@ -77,35 +75,8 @@ def _parse(text: Text) -> Any:
             f"{text.where}: larger than the limit of {limits.JSON_BYTES:,} bytes for JSON. "
             "Export it as an edge list."
         )
-    bare = re.sub(rb'"(?>(?:[^"\\]++|\\.)*)"?', b"", text.data)
-    brackets = np.frombuffer(bare.translate(None, bytes(set(range(256)) - set(b"[]{}"))), np.int8)
-    steps = np.isin(brackets, list(b"[{")).astype(np.int8) * 2 - 1
-    limits.check_nesting(int(steps.cumsum(dtype=np.int32).max(initial=0)), text.where)
-
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(body := dict(pairs)) < len(pairs):
-            keys = [key for key, _ in pairs]
-            twice = next(
-                key for key, first in zip(keys, [*body, None], strict=False) if key != first
-            )
-            raise UserError(f"{text.where}: an object has the key {shown(twice)} twice. Keep one.")
-        return body
-
-    decoder = json.JSONDecoder(
-        parse_int=_Number, parse_float=_Number, object_pairs_hook=without_repeats
-    )
-    document, space = text.data.decode(), re.compile(r"\s*")
-    values, position = [], 0
-    try:
-        while (gap := space.match(document, position)) and gap.end() < len(document):
-            value, position = decoder.raw_decode(document, gap.end())
-            values.append(value)
-    except json.JSONDecodeError as error:
-        raise text.error(
-            error.lineno,
-            f"not valid JSON ({error.msg}). Is the file damaged or cut short? If it is a table, "
-            "pass --format edgelist.",
-        ) from error
+    hooks = {"parse_int": _Number, "parse_float": _Number, "object_pairs_hook": without_repeats}
+    values = [value for _, value in json_values(text.data.decode(), where=text.where, **hooks)]
     return values[0] if len(values) == 1 else values
 
 

@@ -9,8 +9,8 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import ParseError, XMLParser
 
 from wmprobe.errors import UserError
-from wmprobe.graphs import limits
 from wmprobe.graphs.files.text import Text
+from wmprobe.text import check_nesting
 
 _CHUNK = 1 << 20
 _CUSTOM_ENTITY = re.compile(rb"&(?!(amp|lt|gt|quot|apos);)[A-Za-z_][\w.-]{0,99};")
@@ -49,7 +49,7 @@ class _Recorder:
         self.tags.append(tag)
         self._settle_text()
         self._leading.append(None)
-        limits.check_nesting(len(self._open), self._where)
+        check_nesting(len(self._open), self._where)
 
     def data(self, text: str) -> None:
         self._text.append(text)
