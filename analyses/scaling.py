@@ -34,7 +34,12 @@ def trained_here() -> Work:
 
 def training(mode: str) -> Work:
     """Drawing and splitting a sparse graph, 20 training steps, and reconstruction."""
-    options = {"mode": mode, "steps": 20, "config": {"evaluations": 1}, "progress": False}
+    options: dict[str, Any] = {
+        "mode": mode,
+        "steps": 20,
+        "config": {"evaluations": 1},
+        "progress": False,
+    }
     return lambda nodes: reconstruct(train(read_graph(f"random:nodes={nodes}"), **options))
 
 
@@ -61,9 +66,15 @@ def imported_walk() -> Work:
 
 def pretrained(grows: str) -> Work:
     """GPT-2's next steps on a grid: two walks of 100 steps, of which one number ``grows``."""
-    keys = {"graph": "grid:4x4", "task": "walk", "template": " {answer}", "names": "renamed"}
+    keys: dict[str, Any] = {
+        "graph": "grid:4x4",
+        "task": "walk",
+        "template": " {answer}",
+        "names": "renamed",
+    }
     subject = wrap("openai-community/gpt2", **keys, check=False)
-    return lambda size: reconstruct(subject, **{"walks": 2, "length": 100, grows: size})
+    sizes: dict[str, Any] = {"walks": 2, "length": 100}
+    return lambda size: reconstruct(subject, **sizes | {grows: size})
 
 
 CASES: dict[str, tuple[Callable[[], Work], int]] = {
@@ -110,7 +121,7 @@ def main(
         raise typer.BadParameter(f"no case {unknown[0]!r}. Choose from: {', '.join(CASES)}.")
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(
-        ["wmprobe.training.loop", "wmprobe.behaviour.reconstruction", "transformer_lens"]
+        ["wmprobe.training.loop", "wmprobe.paths.reconstruction.measure", "transformer_lens"]
     )
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         cases = pool.map(partial(measure, scale=scale), names)

@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 import wmprobe
 from wmprobe.models import adapter
+from wmprobe.models.sites import Site
 
 _PEER_TOKENS = 2048
 SAME_LOGITS = partial(np.testing.assert_allclose, atol=1e-3)
@@ -80,7 +81,7 @@ def reader_race(scale: float) -> Race:
     )
 
 
-def positions_race(scale: float, *, site: str, peer_name: str, pairs: int) -> Race:
+def positions_race(scale: float, *, site: Site, peer_name: str, pairs: int) -> Race:
     """Every position of every layer, with one edge of each context rewired."""
     from transformer_lens import patching
 

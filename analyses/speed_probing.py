@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,9 @@ from speed_analysis import reader
 from speed_race import Race
 
 import wmprobe
-from wmprobe.internals.probing.edge_pairs import edge_examples
 from wmprobe.interp.linear_probe import Folds, group_folds, quietly, score_probes
 from wmprobe.interp.probing import PROBED_SITES
+from wmprobe.paths.probing.edge_pairs import edge_examples
 
 COLUMNS = ["accuracy", "untrained", "shuffled", "bits", "untrained_bits"]
 
@@ -60,7 +61,7 @@ def probing_race(scale: float) -> Race:
     shuffled, last = np.random.default_rng(0).permutation(y), [row[-1] for row in found.tokens]
 
     def ours() -> pd.DataFrame:
-        controls = {"untrained": before, "surface": found.surface, "tokens": last}
+        controls: dict[str, Any] = {"untrained": before, "surface": found.surface, "tokens": last}
         return score_probes(now, found.labels, found.groups, folds, **controls)[COLUMNS]
 
     def peer() -> pd.DataFrame:

@@ -53,7 +53,7 @@ def package() -> Any:
 def public() -> dict[str, Any]:
     """Each public name, as it is written after ``wmprobe.``, with its definition."""
     questions = package()["graphqa"]
-    found = {name: package()[f"{home}.{name}"] for name, home in wmprobe._HOMES.items()}
+    found = {name: package()[name] for name in wmprobe.__all__ if name not in ("graphqa", "views")}
     found |= {f"graphqa.{name}": questions[str(name)] for name in questions.exports}
     return {name: each.final_target if each.is_alias else each for name, each in found.items()}
 

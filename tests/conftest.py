@@ -19,7 +19,7 @@ settings.register_profile(
 settings.register_profile("quick", settings.get_profile("seeded"), max_examples=4)
 settings.load_profile("seeded")
 
-WHOLE_JOBS = Path(__file__).parent / "studies"
+WHOLE_JOBS = {Path(__file__).parent / name for name in ("reporting", "studies")}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -28,7 +28,7 @@ def pytest_collection_modifyitems(items):
     seen = set()
     for item in items:
         marks = {mark.name for mark in item.iter_markers()}
-        large = marks & {"slow", "pretrained"} or WHOLE_JOBS in item.path.parents
+        large = marks & {"slow", "pretrained"} or WHOLE_JOBS & {*item.path.parents}
         if not large and "data" not in item.fixturenames and item.function not in seen:
             seen.add(item.function)
             item.add_marker(pytest.mark.quick)
@@ -40,6 +40,18 @@ def data():
     if not os.environ.get("WMPROBE_DATA"):
         pytest.skip("WMPROBE_DATA is unset")
     return Path(os.environ["WMPROBE_DATA"])
+
+
+@pytest.fixture
+def only_analyses(monkeypatch):
+    """Call it with the names of the analyses that jobs and reports are to run."""
+    from wmprobe.reporting import catalogue
+
+    def keep(*names):
+        kept = {name: catalogue.analyses()[name] for name in names}
+        monkeypatch.setattr(catalogue, "analyses", lambda: kept)
+
+    return keep
 
 
 class Outcome(NamedTuple):

@@ -14,7 +14,6 @@ from wmprobe.errors import UserError
 from wmprobe.graphqa import generate_benchmark
 from wmprobe.models import store
 from wmprobe.storage import LEDGER_NAME, OwnFiles, output_file, write_atomic
-from wmprobe.studies import job_stages
 from wmprobe.training.learner import Learner
 
 RELEASED = Path(__file__).parent / "released/fixtures/zero-shot"
@@ -26,9 +25,9 @@ def contents(folder):
 
 
 @pytest.fixture
-def run(monkeypatch):
+def run(only_analyses):
     """The main job, with its first stage alone."""
-    monkeypatch.setattr(job_stages, "STAGES", {"paths": job_stages.STAGES["paths"]})
+    only_analyses("reconstruction")
 
     def run(out, graph=None, **options):
         graph = sparse_graph(12, 24) if graph is None else graph

@@ -34,10 +34,18 @@ class Result:
         """Draw it. The options, such as ``ax`` and ``width``, are those of ``views.plot``."""
         return _plot(self, **options)
 
-    def _repr_html_(self) -> str:
+    @property
+    def main_table(self) -> pd.DataFrame:
+        """What is drawn, unless a figure is declared for the whole result."""
+        return next(iter(self._tables().values()))
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
         names = self._shown or [field.name for field in dataclasses.fields(self)]  # type: ignore[arg-type]
         parts = {name: getattr(self, name) for name in names}
-        return _html(self, {n: part for n, part in parts.items() if isinstance(part, pd.DataFrame)})
+        return {name: part for name, part in parts.items() if isinstance(part, pd.DataFrame)}
+
+    def _repr_html_(self) -> str:
+        return _html(self, self._tables())
 
 
 class _TablePlot(PlotAccessor):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.small import sparse_graph, tiny, train_tiny
 from tests.walking import walker
-from wmprobe.behaviour.coherence import TESTS
+from wmprobe.paths.coherence.measure import TESTS
 
 COMMANDS = {
     "probe": (["--position", "all", "--layers", "1", "--sites", "resid_post"], "position"),

@@ -180,15 +180,6 @@ def portable_key(cell):
     return digest(json.loads(json.dumps(identity).replace(json.dumps(_MODEL), '"model"')))[:20]
 
 
-def stored_cells(name):
-    """Each key, with the keys that it needs and, where it trains, its recipe."""
-    return {
-        key: {"needs": [portable_key(need) for need in cell.needs.values()]}
-        | ({"recipe": cell.config, "labels": cell.labels} if "training" in cell.config else {})
-        for key, cell in planned(name).items()
-    }
-
-
 def golden(name):
     return json.loads((FIXTURES / f"{name}.json").read_text())
 
@@ -219,7 +210,7 @@ def _record(demo):
     with tempfile.TemporaryDirectory() as folder:
         found = question_tables(Path(folder)) | wmprobe.load_results(demo)
     _save("columns", {name: list(table.columns) for name, table in found.items()})
-    _save("cells", {name: stored_cells(name) for name in STUDIES})
+    _save("cells", {name: list(planned(name)) for name in STUDIES})
 
 
 if __name__ == "__main__":

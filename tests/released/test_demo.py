@@ -7,7 +7,7 @@ import pytest
 import wmprobe
 from tests.released import record
 from wmprobe.errors import UserError
-from wmprobe.studies import main_job
+from wmprobe.reporting import job as main_job
 from wmprobe.training import loop as training
 
 

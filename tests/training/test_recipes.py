@@ -53,7 +53,6 @@ def test_a_graph_with_few_queries_gets_more_weight_decay(graph, chosen, decay):
     """From a node of a ring, 5 queries have a path, and 20 if the ring is undirected."""
     source = as_source(graph)
     assert plan(source, "zero-shot", chosen)[0].training.weight_decay == decay
-    assert plan(source, "zero-shot", chosen, first=True)[0].training.weight_decay == 0.25
 
 
 @pytest.mark.parametrize(

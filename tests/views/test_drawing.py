@@ -19,8 +19,9 @@ from tests import planted_movers, planted_walkers
 from tests.planted import backward_model, lookup_model
 from tests.released import record
 from wmprobe import views
-from wmprobe.behaviour.implied_map import implied_map
+from wmprobe.moves.implied_map.measure import implied_map
 from wmprobe.results import Result
+from wmprobe.views.results import side_by_side
 
 pytestmark = pytest.mark.lens
 LEFT_OUT = ("queries", "losses", "answer", "reconstruction")
@@ -120,7 +121,7 @@ def test_one_table_or_several(table):
 
 
 def test_a_table_from_a_file_is_drawn_by_model(table):
-    text = views.results.side_by_side({"a": table, "b": table}).to_csv(index=False)
+    text = side_by_side({"a": table, "b": table}).to_csv(index=False)
     figure = views.plot(pd.read_csv(io.StringIO(text)))
     assert [axis.get_title() for axis in figure.axes] == ["a", "b"]
 
@@ -144,7 +145,7 @@ def test_a_figure_saves_as_a_vector_drawing(table, tmp_path):
 def test_the_packages_complete_on_tab_without_torch():
     code = (
         "import sys, wmprobe; assert {'views', 'graphqa'} <= set(dir(wmprobe));"
-        "assert {'plot', 'draw_accuracy', 'readouts'} <= set(dir(wmprobe.views));"
+        "assert {'plot', 'draw_accuracy', 'draw_lens'} <= set(dir(wmprobe.views));"
         "assert 'pose' in dir(wmprobe.graphqa); assert 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
@@ -152,19 +153,20 @@ def test_the_packages_complete_on_tab_without_torch():
 
 def test_no_drawing_function_or_analysis_is_left_out():
     for name in dir(views):
-        if name.startswith(("draw_", "plot")) and name != "draw_grid":  # a study's fixed layout
+        if name.startswith(("draw_", "plot")):
             assert "ax" in signature(getattr(views, name)).parameters, name
     for name in wmprobe.__all__:
         function = getattr(wmprobe, name)
         home = getattr(function, "__module__", "")
         if isinstance(function, type) or not home.startswith(
-            ("wmprobe.behaviour", "wmprobe.inter")
+            ("wmprobe.paths", "wmprobe.walks", "wmprobe.moves", "wmprobe.interp")
         ):
             continue
         returned = signature(function).return_annotation
         returned = getattr(import_module(home), str(returned), returned)
         if returned is pd.DataFrame:
             assert function.__code__.co_name == "drawing_itself", name
+        elif name.startswith("show_"):
+            assert hasattr(returned, "_repr_html_"), name
         elif pd.DataFrame in getattr(returned, "__annotations__", {}).values():
             assert issubclass(returned, Result), name
-            assert returned.__name__ in views.choosing.BY_CLASS, name

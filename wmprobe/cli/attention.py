@@ -31,8 +31,8 @@ def attention(
     ] = False,
 ) -> Found:
     """Write a page of attention views, and print what kind of head each one is."""
+    from wmprobe.paths.attention.page import show_attention
     from wmprobe.storage import output_file
-    from wmprobe.views.attention_page import show_attention
 
     output_file(out, overwrite=shared.overwrite)
     if graph_number and query is None:

@@ -107,11 +107,11 @@ def _chosen(given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
 def _circuit(subject: "Subject", options: dict[str, Any]) -> _Outcome:
     import networkx as nx
 
-    from wmprobe.internals.causal.counterfactuals import edge_place
-    from wmprobe.internals.causal.edge_keeping import keeping_sentence
-    from wmprobe.internals.circuits import connections
+    from wmprobe.paths.circuits import connections
+    from wmprobe.paths.circuits.report import connections_sentence, heads_sentence
+    from wmprobe.paths.patching.counterfactuals import edge_place
+    from wmprobe.paths.patching.edge_keeping import keeping_sentence
     from wmprobe.storage import write_atomic
-    from wmprobe.views.connection_section import connections_sentence, heads_sentence
 
     graph_file, table = options.pop("graph_file", None), options.pop("table", "sizes")
     found = connections.circuit(subject, **options)
@@ -127,14 +127,14 @@ def _circuit(subject: "Subject", options: dict[str, Any]) -> _Outcome:
 
 
 def _subspaces(subject: "Subject", options: dict[str, Any]) -> _Outcome:
-    from wmprobe.internals.circuits.variables import align_variables
+    from wmprobe.paths.circuits.variables import align_variables
 
     note = "An accuracy shows something only above the untrained, random and nothing columns."
     return align_variables(subject, **options), None, [note]
 
 
 def _search(subject: "Subject", options: dict[str, Any]) -> _Outcome:
-    from wmprobe.internals.circuits.search_order import search_order
+    from wmprobe.paths.circuits.search_order import search_order
 
     order = search_order(subject, **options)
     return order.hops.assign(direction=order.direction), None, [order.sentence]

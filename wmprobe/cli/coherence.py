@@ -34,7 +34,8 @@ def coherence(
 ) -> Found:
     """Test whether the model behaves as if it held one consistent graph."""
     model = asked_about(shared.load(), graph, align, shared.seed, graph_options)
-    from wmprobe.behaviour.coherence import coherence, exact_solver
+    from wmprobe.paths.coherence.measure import coherence
+    from wmprobe.paths.coherence.states import exact_solver
 
     table = coherence(
         model,

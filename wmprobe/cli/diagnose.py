@@ -19,9 +19,9 @@ def diagnose(
     ] = None,
 ) -> Found:
     """Tell context from weights: ask with the context true, emptied, renamed and rewired."""
-    from wmprobe.behaviour import diagnosis
+    import wmprobe
 
-    table = diagnosis.diagnose(
+    table = wmprobe.diagnose(
         shared.load(), queries=queries, split=as_choice(split), seed=shared.seed, known=known
     )
     notes = [
@@ -29,4 +29,4 @@ def diagnose(
         for note, part in table.groupby("note", sort=False)
     ]
     shown = [name for name in table if name != "note"]
-    return Found(table, shown, notes=notes, verdict=diagnosis.diagnosis_sentence(table))
+    return Found(table, shown, notes=notes, verdict=wmprobe.diagnosis_sentence(table))

@@ -60,7 +60,7 @@ def edit(
     """
     if edge is not None and edges is not None:
         raise UserError("Give either --edge or --edges.")
-    from wmprobe.internals.editing import edit
+    from wmprobe.paths.editing.measure import edit
 
     model = shared.load()
     if by_edge and model.task.name == "moves":

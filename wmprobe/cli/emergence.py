@@ -20,7 +20,7 @@ def emergence(
     ] = None,
 ) -> Found:
     """Take measures at each snapshot of a training run."""
-    from wmprobe.internals.emergence import emergence
+    from wmprobe.reporting.emergence import emergence
 
     chosen = None if measures is None else listed(measures)
     return Found(emergence(shared.load(), measures=as_choice(chosen), seed=shared.seed))

@@ -13,7 +13,7 @@ def lens(
     query: Query = None,
 ) -> Found:
     """The logit lens: what each layer would say next, along a path."""
-    from wmprobe.internals.states.logit_lens import logit_lens
+    from wmprobe.paths.lens import logit_lens
 
     model = shared.load()
     return Found(logit_lens(model, typed_query(model, query), seed=shared.seed))

@@ -93,8 +93,9 @@ def _chosen(given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
 
 def _run(tool: str, ckpt: "Subject", options: dict[str, Any]) -> tuple["pd.DataFrame", Any]:
     """The table, and what to draw in its place."""
-    from wmprobe.internals.causal import ablation, patching
-    from wmprobe.internals.circuits import heads as circuit
+    from wmprobe.paths.head_circuit import ablation
+    from wmprobe.paths.head_circuit import measure as circuit
+    from wmprobe.paths.patching import measure as patching
 
     if tool == "--knockout":
         return patching.knock_out(ckpt, **options), None

@@ -65,7 +65,7 @@ def probe(
 ) -> Found:
     """Probe each layer for edges or another target, beside the controls."""
     model = asked_about(shared.load(), graph, align, shared.seed, graph_options)
-    from wmprobe.internals.probing import probes
+    from wmprobe.paths.probing import measure as probes
 
     options: dict[str, Any] = {"target": target, "kind": kind, "protocol": protocol}
     options |= {"layers": layers, "sites": listed(sites), "examples": examples, "seed": shared.seed}

@@ -24,7 +24,7 @@ def project(
     points: Annotated[bool, typer.Option("--points", help="List each node's place.")] = False,
 ) -> Found:
     """Lay the nodes' representations out in the plane, with the edges drawn."""
-    from wmprobe.internals.states.projection import project
+    from wmprobe.paths.projection.measure import project
 
     found = project(
         shared.load(),

@@ -37,10 +37,10 @@ def readout(
     if beyond_table or whole_graph:
         if edges:
             raise UserError("--beyond-table gives one table: it takes no --edges.")
-        from wmprobe.internals.readouts.beyond_table import beyond_table as test
+        from wmprobe.paths.readouts.beyond_table import beyond_table as test
 
         return Found(test(shared.load(), whole_graph=whole_graph, nodes=nodes, seed=shared.seed))
-    from wmprobe.internals.readouts import readout
+    from wmprobe.paths.readouts.measure import readout
 
     found = readout(
         shared.load(),

@@ -55,11 +55,11 @@ def reconstruct(
         raise UserError("The map is sampled at a temperature of 1, from no split or context.")
     model = asked_about(shared.load(), graph, align, shared.seed, graph_options)
     if implied:
-        from wmprobe.behaviour.implied_map import implied_map
+        from wmprobe.moves.implied_map.measure import implied_map
 
         found = implied_map(model, walks=walks, length=length, seed=shared.seed)
         return Found(found.summary, drawn=found)
-    from wmprobe.behaviour import reconstruction
+    from wmprobe.paths.reconstruction import measure as reconstruction
 
     table = reconstruction.reconstruct(
         model,

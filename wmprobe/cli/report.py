@@ -23,7 +23,7 @@ def report(
     If one of them fails, the page says so, and the exit status is 1.
     """
     with stdout_reserved():
-        from wmprobe.studies.report import report
+        from wmprobe.reporting.page import report
 
         result = report(ckpt, out=out, overwrite=overwrite, seed=seed, device=device)
     say("\n".join(["", *result.summary, ""]))

@@ -85,8 +85,9 @@ def run(
         return _ask(graph, as_json, model=model, out=out, **options, **graph_options)
     _refuse("needs --model", names=names, length=length)
     with stdout_reserved():
-        from wmprobe.studies import job_seeds, main_job
-        from wmprobe.views.answers import in_brief
+        from wmprobe.reporting import job as main_job
+        from wmprobe.reporting import seeds as job_seeds
+        from wmprobe.reporting.answers import in_brief
 
         job: Any = main_job.run if seeds is None else partial(job_seeds.run_seeds, seeds=seeds)
         result = job(
@@ -127,7 +128,7 @@ def _refuse(why: str, **flags: Any) -> None:
 
 def _ask(graph: str | None, as_json: bool, **options: Any) -> None:
     with stdout_reserved():
-        from wmprobe.studies.pretrained.job import run_pretrained
+        from wmprobe.reporting.pretrained import run_pretrained
 
         result = run_pretrained(graph, **options)
     say("\n".join(["", *result.summary, ""]))

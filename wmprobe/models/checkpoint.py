@@ -84,11 +84,6 @@ class Checkpoint(Subject):
         return self._device
 
     @property
-    def world(self) -> TaskData:
-        """The released name of ``task_data``."""
-        return self.task_data
-
-    @property
     def finished(self) -> bool:
         """False for an earlier snapshot, and for the last saved state of an interrupted run."""
         return self._state.finished

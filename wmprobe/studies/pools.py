@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from wmprobe.errors import UserError
 from wmprobe.studies.cell import Cell
 from wmprobe.studies.store import Store
-from wmprobe.studies.workers import process_pool
+from wmprobe.workers import process_pool
 
 Submit = Callable[[Cell], "Future[str | None]"]
 """Starts a cell. The future holds why it failed, or None."""

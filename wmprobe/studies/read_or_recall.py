@@ -7,19 +7,19 @@ from typing import Annotated, Any
 import pandas as pd
 from pydantic import Field
 
-from wmprobe.behaviour.walk_diagnosis import diagnose_walks
 from wmprobe.errors import UserError
 from wmprobe.graphs.source import GraphSource, as_source
 from wmprobe.models.config import Config, sectioned
 from wmprobe.settings import Settings, merged
 from wmprobe.studies.cell import Cell, Job, Tables
 from wmprobe.studies.paths.settings import Axis
+from wmprobe.studies.read_or_recall_figures import TESTS, draw_by_graphs, draw_by_steps
 from wmprobe.studies.study import Findings, Study
 from wmprobe.tasks.rollouts.stream import rollout_world
 from wmprobe.training.loop import fit
 from wmprobe.training.rollout_recipes import plan_rollouts
 from wmprobe.views.page import Picture, Section, Table
-from wmprobe.views.read_or_recall import TESTS, draw_by_graphs, draw_by_steps
+from wmprobe.walks.diagnosis.measure import diagnose_walks
 
 _SECONDS_A_TOKEN_AND_PARAMETER = 4e-10
 _SECONDS_A_DIAGNOSIS = 1.0

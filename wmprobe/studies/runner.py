@@ -14,7 +14,7 @@ from wmprobe.studies import grid, outputs, pools, registry, stored
 from wmprobe.studies.cell import Cell, CellResult, Tables
 from wmprobe.studies.store import Store
 from wmprobe.studies.study import Findings, Study
-from wmprobe.studies.workers import usable_cores
+from wmprobe.workers import usable_cores
 
 _COLUMNS = ["cell", "key", "status", "seconds", "seed", "inputs", "versions", "reason"]
 
@@ -77,14 +77,11 @@ def run_study(
     out, say = Path(out), progress or (lambda message: None)
     _check_options(workers, limit, scheduler, dry_run)
     study, scale, config = registry.configure(study, scale, settings or {})
-    earlier = outputs.check_folder(out, study.name)
+    outputs.check_folder(out, study.name)
     shelf = Store(Path(store or out / "cells").resolve())
     planned = list(study.plan(config))
     if not planned:
         raise UserError(f"{study.name}: these settings leave no cell to run.")
-    former = stored.formerly(study, config, planned, earlier["cells"] if earlier else ())
-    notes = [study.former.warning] if former and study.former else []
-    in_force, planned = former or (config, planned)
     cells = grid.with_needs(planned)
     results = {key: shelf.load(cell) for key, cell in cells.items() if shelf.has(cell)}
     outdated = stored.outdated(study, cells, results)
@@ -111,8 +108,8 @@ def run_study(
         results |= {k: shelf.load(todo[k]) for k, (_, why) in outcomes.items() if why is None}
         account = _account(cells, results, outcomes, workers)
         gathered = grid.gather(planned, results)
-        findings = study.summarise(in_force, gathered) if gathered else Findings()
-        warnings = [*_caveats(account, results), *notes, *findings.warnings]
+        findings = study.summarise(config, gathered) if gathered else Findings()
+        warnings = [*_caveats(account, results), *findings.warnings]
         findings = replace(findings, warnings=warnings)
         tables = {**findings.tables, **gathered, **findings.tables, "cells": account.cells}
         outputs.write_outputs(out, record, study.title, findings, tables)

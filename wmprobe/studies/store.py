@@ -15,8 +15,8 @@ from filelock import FileLock
 from wmprobe import __version__
 from wmprobe.errors import UserError
 from wmprobe.storage import LOCK_NAME, read_versioned, write_atomic, write_versioned
+from wmprobe.stored_tables import from_columns, to_columns
 from wmprobe.studies.cell import Cell, CellResult, Job
-from wmprobe.studies.tables import from_columns, to_columns
 
 RESULT_VERSION = 1
 _LIBRARIES = (

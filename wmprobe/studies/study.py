@@ -41,23 +41,6 @@ def _never(cell: Cell, result: CellResult) -> bool:
     return False
 
 
-def _unchanged(config: Any, cell: Cell) -> Cell:
-    return cell
-
-
-@dataclass(frozen=True, kw_only=True)
-class Former:
-    """How an earlier release planned a study: with these ``settings`` laid over the user's, and
-    with each planned cell keyed as ``cell`` gives it, from the settings and the cell.
-
-    A folder that was begun under those keys goes on under them, with the ``warning``.
-    """
-
-    warning: str
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    cell: Callable[[Any, Cell], Cell] = _unchanged
-
-
 @dataclass(frozen=True, kw_only=True)
 class Study(Generic[Config]):
     """A grid of cells with a report.
@@ -67,7 +50,7 @@ class Study(Generic[Config]):
     ``summarise`` gets the finished cells' tables. After a failure those lack some rows, and a table
     that no finished cell made is absent. ``workers`` limits the default number of local processes.
     A finished cell that is ``outdated`` is computed again in its own folder, as are those that
-    need it. ``former`` is for a study whose keys have changed.
+    need it.
     """
 
     name: str
@@ -80,7 +63,6 @@ class Study(Generic[Config]):
     )
     workers: Callable[[Config], int | None] = _every_core
     outdated: Callable[[Cell, CellResult], bool] = _never
-    former: Former | None = None
 
     def configure(self, scale: str, changes: Mapping[str, Any]) -> Config:
         """The settings at a scale, with ``changes`` laid over them."""

@@ -48,15 +48,15 @@ _SHIPPED_LENGTH, _FEWEST_SHIPPED_NAMES = 5, 6
 
 
 def sized_reader(
-    recipe: dict[str, Any], chosen: Mapping[str, Any], task_data: TaskData, *, hinted: bool
+    recipe: dict[str, Any], chosen: Mapping[str, Any], task_data: TaskData
 ) -> dict[str, Any]:
-    """From :data:`HINTED`, the recipe that suits the choices. Unless ``hinted``, it drops its hints
+    """From :data:`HINTED`, the recipe that suits the choices. It drops its hints
     where it can learn without: with tied names, on subgraph contexts."""
     model, training = chosen.get("model", {}), chosen.get("training", {})
     own_widths, names = {"d_model", "d_head"} & model.keys(), task_data.vocabulary.names
     suits = not own_widths and names <= _MOST_TIED_NAMES
     searches = task_data.config.asks_paths and task_data.config.context != "full"
-    unhinted = searches and task_data.config.renamed and not (hinted or training.get("hint_weight"))
+    unhinted = searches and task_data.config.renamed and not training.get("hint_weight")
     if unhinted and suits and training.get("tie_names", True):
         recipe = merged(recipe, _UNHINTED)
         plain = PlainDimensions(**recipe["training"]["plain_dimensions"])

@@ -120,19 +120,14 @@ def data_choices(chosen: Mapping[str, Any]) -> Mapping[str, Any]:
     return chosen.get("data", {})
 
 
-def plan(
-    source: GraphSource, mode: str, chosen: Mapping[str, Any], *, first: bool = False
-) -> tuple[Config, TaskData]:
-    """The whole recipe for a source, with everything checked that can be before training.
-
-    ``first`` gives the first release's recipes, by which its stored studies go on.
-    """
+def plan(source: GraphSource, mode: str, chosen: Mapping[str, Any]) -> tuple[Config, TaskData]:
+    """The whole recipe for a source, with everything checked that can be before training."""
     require_choice("mode", mode, MODES)
     chosen = dict(chosen)
     preset = chosen.pop("preset", "default")
     require_choice("preset", preset, PRESETS)
     data = data_choices(chosen)
-    recipe = _recipe(preset, mode, source, data, first=first)
+    recipe = _recipe(preset, mode, source, data)
     usual_share = DataConfig().no_path_share
     own_share = data.get("no_path_share", usual_share) != usual_share
     adapted = merged(recipe, {"data": {"training_no_path_share": None} if own_share else {}})
@@ -140,7 +135,7 @@ def plan(
     if asked.in_context != (mode == "in-context"):
         raise UserError(f"The mode {mode} cannot have the context {asked.context!r}.")
     task_data = build_task_data(source, asked, seed=seeds_in(chosen).seed_of("split"))
-    sized = partial(_sized, task_data=task_data, first=first)
+    sized = partial(_sized, task_data=task_data)
     adapted = sized(adapted, _without_restated(sized, adapted, chosen))
     config = Config(**merged(adapted, chosen))
     if config.training.tie_names:
@@ -187,18 +182,16 @@ def _warn_of_changes(
         )
 
 
-def _recipe(
-    preset: str, mode: str, source: GraphSource, data: Mapping[str, Any], *, first: bool
-) -> dict[str, Any]:
+def _recipe(preset: str, mode: str, source: GraphSource, data: Mapping[str, Any]) -> dict[str, Any]:
     several, names = len(source.graphs) > 1, data.get("names")
     plain = DataConfig(**{key: value for key, value in data.items() if key == "max_length"})
     if preset == "default":
         names = names or ("renamed" if mode == "in-context" else "kept")
         reads = names == "renamed" or source.generator
         if mode == "zero-shot":
-            recipe = _zero_shot(source, plain, first=first)
+            recipe = _zero_shot(source, plain)
         else:
-            recipe = HINTED if reads else merged(_NAMED, {} if first else _FASTER[mode])
+            recipe = HINTED if reads else merged(_NAMED, _FASTER[mode])
         recipe = merged(recipe, _ON_FRESH_GRAPHS if source.generator else {})
         context = "full" if several else "decoy"
     else:
@@ -214,14 +207,12 @@ def _recipe(
     return merged(recipe, {"data": fields})
 
 
-def _zero_shot(source: GraphSource, data: DataConfig, *, first: bool) -> dict[str, Any]:
+def _zero_shot(source: GraphSource, data: DataConfig) -> dict[str, Any]:
     """A toy graph is learnt long before the usual steps are over. On a graph with few queries the
     model would learn those of training by heart, and say that all others have no path."""
     arcs = sum(g.number_of_edges() * (1 if g.is_directed() else 2) for g in source.graphs)
     if arcs <= _TOY_ARCS and data.max_length <= _TOY_LENGTH:
         return merged(_ZERO_SHOT, _ON_A_TOY_GRAPH)
-    if first:
-        return _ZERO_SHOT
     recipe = merged(_ZERO_SHOT, _FASTER["zero-shot"])
     if 0 < arcs <= _FEW_QUERIES and _queries(source, data.max_length) <= _FEW_QUERIES:
         return merged(recipe, _ON_FEW_QUERIES)
@@ -236,7 +227,7 @@ def _queries(source: GraphSource, longest: int) -> int:
 
 
 def _sized(
-    recipe: dict[str, Any], chosen: Mapping[str, Any], *, task_data: TaskData, first: bool
+    recipe: dict[str, Any], chosen: Mapping[str, Any], *, task_data: TaskData
 ) -> dict[str, Any]:
     """A user's own widths replace the recipe's."""
     model = chosen.get("model", {})
@@ -246,11 +237,11 @@ def _sized(
         unsuited.add("rotary_dim")
     kept = {key: value for key, value in recipe["model"].items() if key not in unsuited}
     if kept.get("d_model") == _NARROWED and {"n_heads", "rotary_dim"} & model.keys():
-        # Such a choice may have been made for the first release's width, and not fit a narrower.
+        # Such a choice may not fit the narrower width.
         kept["d_model"] = _ZERO_SHOT["model"]["d_model"]
     recipe = {**recipe, "model": kept}
     if recipe["training"].get("hint_weight"):
-        return sized_reader(recipe, chosen, task_data, hinted=first)
+        return sized_reader(recipe, chosen, task_data)
     return recipe
 
 

@@ -6,13 +6,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 
-from wmprobe.views.style import BLUE, GREY, ORANGE, RED, SKY, Tables, drawing, ink, literal, panels
+from wmprobe.views.style import drawing, draws, literal, panels
 
 _WRITTEN_CELLS = 150
 _PANELS_A_ROW = 5
 
 
+@draws("layer site head role effect")
+@draws("Lookup", "patching")
 @drawing
 def draw_patching(table: pd.DataFrame) -> Figure:
     """From ``patch`` or ``patch_model``: layers by roles for each stream site, and layers by heads
@@ -37,6 +40,7 @@ def draw_patching(table: pd.DataFrame) -> Figure:
     return _heatmaps(parts, label, cmap="RdBu", vmin=-limit, vmax=limit)
 
 
+@draws("layer head kind attention")
 @drawing
 def draw_head_scores(table: pd.DataFrame) -> Figure:
     """From ``head_scores``: layers by heads for each kind, at the place where each scores most."""
@@ -47,6 +51,7 @@ def draw_head_scores(table: pd.DataFrame) -> Figure:
     return _heatmaps(parts, "share of attention", cmap="Blues", vmin=0, vmax=1)
 
 
+@draws("layer head role attention")
 @drawing
 def draw_span_attention(table: pd.DataFrame) -> Figure:
     """From ``attention_by_span``: layers by heads for each span, as the mean over prompts."""
@@ -95,56 +100,21 @@ def _heatmap(axis: Axes, title: str, part: pd.DataFrame, across: str, colours: d
     return image
 
 
-@drawing
-def draw_circuit(restored: pd.DataFrame, ablations: pd.DataFrame) -> Figure:
-    """From ``find_circuit``: what each set of heads restores, and the accuracy without it."""
-    places = dict(list(ablations.groupby("where", sort=False)))
-    figure, axes = panels(1 + len(places), size=(3.5, 2.6))
-    colours = {"none": ORANGE, "chosen": BLUE, "others": GREY}
-    _bars(axes[0], restored["heads"], restored, "effect", restored["patched"].map(colours))
-    axes[0].set_title("Patched: share of the gap restored", fontsize="small")
-    for axis, (where, part) in zip(axes[1:], places.items(), strict=True):
-        names = part["heads"].where(part["ablated"] != "none", "intact")
-        _bars(axis, names, part, "accuracy", part["ablated"].map(colours))
-        axis.set_title(f"Ablated on {str(where).replace('_', ' ')}:\naccuracy", fontsize="small")
-    return figure
-
-
-_DIAGNOSED = {
-    "true_context": ("true context: right", SKY),
-    "renamed": ("renamed: right", BLUE),
-    "follows_context": ("rewired: follows context", BLUE),
-    "follows_neither": ("rewired: follows neither", GREY),
-    "follows_weights": ("rewired: follows weights", RED),
-    "unrelated_recalls": ("unrelated edges: recalls a path", RED),
-    "emptied_recalls": ("no edges: recalls a path", RED),
-}
-
-
-@drawing
-def draw_diagnosis(tables: Tables) -> Figure:
-    """Tables from ``diagnose`` by their titles, side by side. A tick marks the best walker."""
-    figure, axes = panels(len(tables), size=(2.6 + 2.2 / len(tables), 2.6), sharey=True)
-    names, colours = zip(*_DIAGNOSED.values(), strict=True)
-    for axis, (title, table) in zip(axes, tables.items(), strict=True):
-        rows = table.set_index("test").reindex(list(_DIAGNOSED))
-        _bars(axis, names, rows, "value", colours)
-        # Results that were stored without the best walker have the blind one.
-        walker = rows.filter(["baseline", "best_walker"]).astype(float).max(axis=1)
-        axis.plot(walker, range(len(rows)), "|", color=ink(), ms=14)
-        axis.set_title(literal(title, 48), fontsize="small")
-    return figure
-
-
-def _bars(axis: Axes, names: Any, rows: pd.DataFrame, column: str, colours: Any) -> None:
-    value, low, high = (rows[name].to_numpy(dtype=float) for name in (column, "ci_low", "ci_high"))
-    places = np.arange(len(rows))
-    axis.barh(places, np.nan_to_num(value), color=list(colours), height=0.65)
-    axis.hlines(places, low, high, color=ink(), linewidth=1)
-    for place, (number, end) in enumerate(zip(value, np.fmax(value, high), strict=True)):
-        text = "does not apply" if np.isnan(number) else f"{round(number, 2) + 0:.2f}"
-        axis.text(np.fmax(end, 0) + 0.02, place, text, va="center", fontsize="x-small")
-    axis.set_yticks(places, list(names))
-    axis.tick_params(labelsize="small")
-    axis.set_ylim(len(rows) - 0.5, -0.5)
-    axis.set_xlim(np.nanmin([0, *low]), np.nanmax([1, *high]) + 0.14)
+def worded_heatmap(axis: Axes, values: pd.DataFrame, words: pd.DataFrame) -> AxesImage:
+    image = axis.imshow(values, vmin=0, vmax=1, cmap="Blues", aspect="auto", origin="lower")
+    for (row, column), value in np.ndenumerate(values.to_numpy()):
+        colour = "white" if value > 0.6 else "black"
+        axis.text(
+            column,
+            row,
+            words.iat[row, column],
+            ha="center",
+            va="center",
+            color=colour,
+            size="small",
+        )
+    axis.set_xticks(range(values.shape[1]), list(map(str, values.columns)))
+    axis.set_yticks(
+        range(len(values)), ["embedding" if n < 0 else f"layer {n}" for n in values.index]
+    )
+    return image

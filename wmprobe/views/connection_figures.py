@@ -23,6 +23,7 @@ from wmprobe.views.style import (
     ORANGE,
     RED,
     drawing,
+    draws,
     ink,
     legend,
     literal,
@@ -54,6 +55,7 @@ def show_circuit(circuit: ConnectionCircuit, *, links: int = LINKS) -> Figure:
     return draw_connections(circuit.nodes, circuit.links, most=links)
 
 
+@draws("ConnectionCircuit", "nodes", "links")
 @drawing
 def draw_connections(nodes: pd.DataFrame, links: pd.DataFrame, *, most: int = LINKS) -> Figure:
     """From a circuit's ``nodes`` and ``links``."""
@@ -164,6 +166,7 @@ def _box(axis: Axes, node: Any) -> Text:
     )
 
 
+@draws("connections faithfulness without random")
 @drawing
 def draw_faithfulness(sizes: pd.DataFrame) -> Figure:
     """From a circuit's ``sizes``: the share of the gap kept, with its interval, by size."""

@@ -14,6 +14,7 @@ from wmprobe.views.style import (
     PURPLE,
     RED,
     drawing,
+    draws,
     ink,
     legend,
     literal,
@@ -31,6 +32,7 @@ _COUNTS = {"queries", "questions", "replies", "trials", "pairs", "cases", "walks
 _COUNTS |= {"steps", "prompts", "connections"}
 
 
+@draws("test value baseline trials exposures")
 @drawing
 def draw_estimates(table: pd.DataFrame) -> Figure:
     """Any table with ``ci_low`` and ``ci_high``: a point a row with its interval, and its controls.
@@ -75,6 +77,7 @@ def _row_names(keys: pd.DataFrame) -> list[str]:
     return [literal(", ".join(filter(None, row)), 40) for row in rows]
 
 
+@draws("writer reader span score")
 @drawing
 def draw_connection_scores(table: pd.DataFrame) -> Figure:
     """From ``score_connections``: the largest scores."""

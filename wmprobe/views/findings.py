@@ -1,12 +1,13 @@
 """One subject's results, as a report's sections take them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
 from markupsafe import Markup
 
 from wmprobe.models.subject import Subject
+from wmprobe.views.page import Block
 from wmprobe.views.wording import MODEL_WORDS
 
 
@@ -54,3 +55,16 @@ def missing(found: Iterable[Findings], analysis: str) -> list[str]:
     return [
         f"The {', the '.join(names)}: {why[0].lower()}{why[1:]}" for why, names in lacking.items()
     ]
+
+
+def for_each(
+    found: Sequence[Findings], measure: str, blocks: Callable[[Findings], list[Block]]
+) -> list[Block]:
+    """The blocks of each subject that has the measure's table, then why the others lack it."""
+    drawn = [block for own in having(found, measure) for block in blocks(own)]
+    return [*drawn, *missing(found, measure)] if drawn else []
+
+
+def readers(found: Iterable[Findings]) -> list[Findings]:
+    """The subjects that have a context."""
+    return [own for own in found if own.subject.in_context]

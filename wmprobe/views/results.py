@@ -1,21 +1,22 @@
 """Losses, accuracy, errors and probes: one panel a model, from the analyses' tables."""
 
+from typing import Any
+
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from wmprobe.behaviour.reconstruction import verdict_column
-from wmprobe.tasks.verdicts import VERDICTS
 from wmprobe.views.style import (
     BLUE,
     GREEN,
     GREY,
     ORANGE,
     PURPLE,
-    RED,
     Tables,
     drawing,
+    draws,
     ink,
     legend,
     literal,
@@ -30,20 +31,20 @@ def side_by_side(tables: Tables) -> pd.DataFrame:
     return pd.concat(tables, names=["checkpoint", None]).reset_index(level="checkpoint")
 
 
-def _panels(tables: Tables, x: str, y: str) -> tuple[Figure, dict[Axes, pd.DataFrame]]:
+def model_panels(tables: Tables, x: str, y: str) -> tuple[Figure, dict[Axes, pd.DataFrame]]:
     figure, axes = panels(len(tables), size=(3.4, 3.1), sharey=True)
     axes[0].set_ylabel(y)
     for axis, name in zip(axes, tables, strict=True):
-        _label(axis, literal(name, 40), x)
+        label_axis(axis, literal(name, 40), x)
     return figure, dict(zip(axes, tables.values(), strict=True))
 
 
-def _label(axis: Axes, title: str, x: str) -> None:
+def label_axis(axis: Axes, title: str, x: str) -> None:
     axis.set(title=title, xlabel=x)
     axis.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
 
 
-def _band(
+def band(
     axis: Axes, x: pd.Series, table: pd.DataFrame, prefix: str, colour: str, label: str
 ) -> None:
     value, low, high = (table[prefix + c].astype(float) for c in ("accuracy", "ci_low", "ci_high"))
@@ -60,10 +61,11 @@ def _band(
         )
 
 
+@draws("step train validation")
 @drawing
 def draw_losses(tables: Tables) -> Figure:
     """From ``Checkpoint.losses``."""
-    figure, each = _panels(tables, "step", "loss")
+    figure, each = model_panels(tables, "step", "loss")
     for axis, table in each.items():
         axis.plot(table["step"], table["train"], ".-", label="training")
         axis.plot(table["step"], table["validation"], ".-", label="validation")
@@ -73,62 +75,7 @@ def draw_losses(tables: Tables) -> Figure:
     return figure
 
 
-@drawing
-def draw_accuracy(tables: Tables) -> Figure:
-    """From ``reconstruct``."""
-    figure, each = _panels(tables, "path length", "accuracy")
-    for axis, table in each.items():
-        length = table["length"]
-        _band(axis, length, table, "", BLUE, "has a path")
-        _band(axis, length + 0.06, table, "no_path_", ORANGE, "has none")
-        _band(axis, length - 0.06, table, "rewired_", PURPLE, "rewired context")
-        if "best_walker" in table and table["best_walker"].notna().any():
-            _band(axis, length + 0.12, table, "hard_", RED, "hard queries")
-            axis.plot(length, table["best_walker"], "--", color=ink(), lw=1, label="best walker")
-        elif table["blind_walker"].notna().any():
-            axis.plot(length, table["blind_walker"], ":", color=GREY, label="blind walker")
-            axis.plot(length, table["dead_end_walker"], "--", color=GREY, label="avoids dead ends")
-        axis.set_ylim(-0.03, 1.03)
-    legend(list(each))
-    return figure
-
-
-@drawing
-def draw_verdicts(tables: Tables) -> Figure:
-    """From ``reconstruct``."""
-    figure, each = _panels(tables, "path length", "share of queries")
-    for axis, table in each.items():
-        total = table["queries"] + table["no_path_queries"]
-        bottom = 0.0 * total
-        for verdict in VERDICTS[1:]:
-            share = table[verdict_column(verdict)] / total
-            for bar in axis.bar(table["length"], share, bottom=bottom, label=verdict):
-                bar.sticky_edges.y[:] = [0]
-            bottom = bottom + share
-    legend(list(each))
-    return figure
-
-
-@drawing
-def draw_edge_errors(tables: Tables) -> Figure:
-    """From ``reconstruct``."""
-    figure, each = _panels(tables, "path length", "edges")
-    for axis, table in each.items():
-        length = table["length"]
-        axis.plot(length, table["missing_edges"], "o-", ms=4, color=ORANGE, label="missing")
-        axis.plot(
-            length,
-            table["oracle_missing_edges"],
-            "--",
-            color=ink(),
-            lw=1,
-            label="missed by a perfect solver",
-        )
-        axis.plot(length, table["invented_edges"], "o-", ms=4, color=RED, label="invented")
-    legend(list(each))
-    return figure
-
-
+@draws("layer site accuracy shuffled")
 @drawing
 def draw_probes(tables: Tables) -> Figure:
     """From ``probe``: a panel a model and site."""
@@ -138,8 +85,8 @@ def draw_probes(tables: Tables) -> Figure:
     cells = [(site, name) for site in sites for name in tables]
     for axis, (site, name) in zip(axes, cells, strict=True):
         table = tables[name][tables[name]["site"] == site]
-        _label(axis, f"{literal(name, 40)}: {site}" if name else site, "layer")
-        _band(axis, table["layer"], table, "", BLUE, "probe")
+        label_axis(axis, f"{literal(name, 40)}: {site}" if name else site, "layer")
+        band(axis, table["layer"], table, "", BLUE, "probe")
         for control, colour in CONTROLS.items():
             axis.plot(table["layer"], table[control], ".--", lw=1, color=colour, label=control)
         if "lens" in table:
@@ -156,3 +103,32 @@ def draw_probes(tables: Tables) -> Figure:
         axis.set_ylabel("accuracy")
     legend(axes)
     return figure
+
+
+def error_bars(table: pd.DataFrame, value: str, prefix: str = "") -> list[pd.Series]:
+    own, low, high = (
+        table[c].astype(float) for c in (value, f"{prefix}ci_low", f"{prefix}ci_high")
+    )
+    return [(own - low).clip(lower=0).fillna(0), (high - own).clip(lower=0).fillna(0)]
+
+
+def error_line(
+    axis: Axes, x: Any, table: pd.DataFrame, value: str, prefix: str = "", **look: Any
+) -> None:
+    axis.errorbar(
+        x, table[value], error_bars(table, value, prefix), fmt="o-", ms=4, capsize=2, **look
+    )
+
+
+def interval_bars(axis: Axes, names: Any, rows: pd.DataFrame, column: str, colours: Any) -> None:
+    value, low, high = (rows[name].to_numpy(dtype=float) for name in (column, "ci_low", "ci_high"))
+    places = np.arange(len(rows))
+    axis.barh(places, np.nan_to_num(value), color=list(colours), height=0.65)
+    axis.hlines(places, low, high, color=ink(), linewidth=1)
+    for place, (number, end) in enumerate(zip(value, np.fmax(value, high), strict=True)):
+        text = "does not apply" if np.isnan(number) else f"{round(number, 2) + 0:.2f}"
+        axis.text(np.fmax(end, 0) + 0.02, place, text, va="center", fontsize="x-small")
+    axis.set_yticks(places, list(names))
+    axis.tick_params(labelsize="small")
+    axis.set_ylim(len(rows) - 0.5, -0.5)
+    axis.set_xlim(np.nanmin([0, *low]), np.nanmax([1, *high]) + 0.14)

@@ -78,6 +78,24 @@ def _on(canvas: _Canvas) -> Iterator[None]:
         _canvas.reset(token)
 
 
+DRAWN: dict[str, tuple[Callable[..., Figure], tuple[str, ...]]] = {}
+"""What :func:`draws` has declared."""
+
+
+def draws(what: str, *attributes: str) -> Callable[[Callable[..., Figure]], Callable[..., Figure]]:
+    """Make a function the figure that ``plot`` gives to a table or a result.
+
+    ``what`` lists the columns that tell the table, and the longest list that fits wins. Or it names
+    a result's class, whose ``attributes`` the function is given.
+    """
+
+    def declare(draw: Callable[..., Figure]) -> Callable[..., Figure]:
+        DRAWN[what] = draw, attributes
+        return draw
+
+    return declare
+
+
 def drawing(draw: Callable[..., Figure]) -> Callable[..., Figure]:
     """Give a function that draws on :func:`panels` the options ``ax`` and ``width``.
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import wmprobe
-from wmprobe.behaviour.next_moves import next_probabilities
 from wmprobe.graphs.attributes import add_labelled_edges
+from wmprobe.moves.next_moves import next_probabilities
 
 TEMPLATE = "from {source} : {answer}"
 # Two labels are spelt like nodes, and one node's name is two words.

@@ -1,6 +1,5 @@
 """All five studies from training to the page of findings, on models of a few steps."""
 
-import json
 import re
 import shlex
 import shutil
@@ -12,13 +11,12 @@ import torch
 from analyses import findings
 from tests.studies.one_process import in_this_process
 from tests.studies.paths.planted import SMALL
-from wmprobe.behaviour.reconstruction import reconstruct
 from wmprobe.errors import UserError
-from wmprobe.internals.probing.probes import probe
 from wmprobe.models.loading import load
+from wmprobe.paths.probing.measure import probe
+from wmprobe.paths.reconstruction.measure import reconstruct
 from wmprobe.studies import pools, registry
 from wmprobe.studies.paths.claims import UNTESTED
-from wmprobe.studies.paths.settings import FIRST_RECIPES
 from wmprobe.studies.runner import run_study
 from wmprobe.studies.store import Store
 from wmprobe.training.learner import Learner
@@ -168,21 +166,3 @@ def test_the_commands_on_the_page_name_the_same_cells(results, runs, tmp_path, c
         cells = cli(*words, "--dry-run", "--json").records
         assert [cell["key"] for cell in cells] == results[name].cells.key.tolist()
         assert {cell["status"] for cell in cells} == {"reused"}
-
-
-def test_a_folder_begun_with_the_first_recipes_goes_on_with_them(tmp_path, monkeypatch):
-    monkeypatch.setattr(pools, "local_pool", in_this_process)
-    settings = tiny("graph-size") | {"protocols": ["controlled"], "context_nodes": None}
-    first = run_study("graph-size", out=tmp_path, settings=settings | {"defaults": "first"})
-    record = json.loads((tmp_path / "study.json").read_text())
-    del record["config"]["defaults"]
-    (tmp_path / "study.json").write_text(json.dumps(record))
-
-    again = run_study("graph-size", out=tmp_path, settings=settings)
-
-    assert set(again.cells.status) == {"reused"}
-    assert again.cells.key.tolist() == first.cells.key.tolist()
-    assert FIRST_RECIPES.warning in again.findings.warnings
-    assert not (tmp_path / "earlier").exists()
-    new = run_study("graph-size", out=tmp_path / "new", settings=settings, dry_run=True)
-    assert set(new.cells.key) != set(first.cells.key)

@@ -11,14 +11,11 @@ from tests.language_models import (
     as_format_1,
     completion,
     fake_server,
-    offline_hub,
     oracle,
     prompt_of,
-    publish,
     save_tiny_model,
 )
 from tests.studies.one_process import in_this_process
-from wmprobe.graphqa.backends import hub
 from wmprobe.graphqa.benchmarks import generate_benchmark
 from wmprobe.graphqa.files import write_questions
 from wmprobe.graphqa.parsing import parse_question
@@ -149,27 +146,6 @@ def test_a_cell_of_the_first_release_is_mended_from_its_journal(
         assert again.tables["scores"][["accuracy", "replies"]].to_numpy().tolist() == [[1, 2]]
         assert any("Ollama truncates" in warning for warning in again.findings.warnings)
         assert run("qa-shots", server, tmp_path / "out", **settings).cells.status[0] == "reused"
-
-
-@pytest.mark.usefixtures("_one_process")
-def test_a_study_that_knew_its_hub_model_by_name_resumes_with_a_warning(tmp_path, monkeypatch):
-    load = hub.load_network
-    publish(tmp_path / "hub", "lab/studied", "a" * 40)
-    settings = {"model": "lab/studied", "tasks": ["cycle"], "shots": [0, 2], "questions": 1}
-    how = {"settings": settings | {"sampling": {"max_tokens": 2}}, "store": tmp_path / "store"}
-    with offline_hub(tmp_path / "hub"):
-        with monkeypatch.context() as patch:
-            patch.setattr(
-                hub, "load_network", lambda kind, name, _, **o: load(kind, name, "a" * 40, **o)
-            )
-            patch.setattr(hub, "fingerprint", lambda name: name)
-            planned = run_study("qa-shots", out=tmp_path / "old", limit=1, **how).cells.key
-        resumed = run_study("qa-shots", out=tmp_path / "old", **how)
-        fresh = run_study("qa-shots", out=tmp_path / "new", dry_run=True, **how)
-    assert resumed.cells.key.tolist() == planned.tolist()
-    assert resumed.cells.status.tolist() == ["reused", "computed"]
-    assert "not its revision" in resumed.findings.warnings[0]
-    assert set(fresh.cells.status) == {"pending"}
 
 
 def test_two_local_models_get_a_section_each(tmp_path):

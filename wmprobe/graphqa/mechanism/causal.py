@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 import torch
@@ -15,10 +15,10 @@ from wmprobe.graphqa.mechanism.association import mean_over_graphs
 from wmprobe.graphqa.mechanism.counterfactuals import Variants, vary
 from wmprobe.graphqa.mechanism.token_spans import Positions
 from wmprobe.graphqa.mechanism.update import relevance
-from wmprobe.internals.activations import Layers
-from wmprobe.internals.span_attention import attention_by_span
-from wmprobe.internals.span_patching import patch_model
-from wmprobe.internals.tracing import logit_differences
+from wmprobe.interp.activations import Layers
+from wmprobe.interp.span_attention import attention_by_span
+from wmprobe.interp.span_patching import patch_model
+from wmprobe.interp.tracing import logit_differences
 from wmprobe.models import adapter
 
 _Roles = dict[str, Positions]
@@ -48,7 +48,7 @@ def trace_questions(
     encoder: Encoder,
     limit: int | None = None,
     layers: Layers = "all",
-    method: str = "exact",
+    method: Literal["exact", "attribution"] = "exact",
     tokenizer: Any = None,
     seed: int = 0,
 ) -> Traces:
@@ -123,7 +123,7 @@ def _patch(
     found: list[Variants],
     change: str,
     layers: Layers,
-    method: str,
+    method: Literal["exact", "attribution"],
     seed: int,
 ) -> pd.DataFrame:
     """The flipped demonstration takes each place in turn."""

@@ -79,7 +79,7 @@ def plan_model(
     """
     chosen = settings.choices(protocol, mode, seed, full=graph == SYNTHETIC)
     try:
-        config = _unpacked(plan(source, mode, chosen, first=settings.defaults == "first")[0])
+        config = _unpacked(plan(source, mode, chosen)[0])
     except UserError as error:
         raise UserError(
             f"The {protocol} {mode} model on {graph} ({nodes} nodes, seed {seed}): {error}"

@@ -15,7 +15,6 @@ from wmprobe.studies.paths.figures import ACCURACY, TITLES, path_picture
 from wmprobe.studies.paths.measures import size_gap
 from wmprobe.studies.paths.report import report
 from wmprobe.studies.paths.settings import (
-    FIRST_RECIPES,
     IN_CONTEXT,
     OWN,
     SYNTHETIC,
@@ -106,5 +105,4 @@ STUDY = Study(
     scales=synthetic_scales(sizes=PAPER_SIZES),
     plan=_plan,
     summarise=_summarise,
-    former=FIRST_RECIPES,
 )

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from wmprobe.studies.paths.evidence import Evidence, over_seeds, where
+from wmprobe.studies.paths.grids import Panel, draw_grid
 from wmprobe.views.page import Picture
-from wmprobe.views.paths_studies import Panel, draw_grid
 
 Selections = Mapping[str, Mapping[str, object]]
 """A panel's title, to the values that its rows have."""

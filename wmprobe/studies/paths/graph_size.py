@@ -17,7 +17,6 @@ from wmprobe.studies.paths.jobs import train_model
 from wmprobe.studies.paths.measures import on_own, size_gap
 from wmprobe.studies.paths.report import report
 from wmprobe.studies.paths.settings import (
-    FIRST_RECIPES,
     IN_CONTEXT,
     SYNTHETIC,
     ZERO_SHOT,
@@ -148,5 +147,4 @@ STUDY = Study(
     scales=synthetic_scales(sizes=(50, 100, 200, 500, 1000, 5000), context_nodes=max(PAPER_SIZES)),
     plan=_plan,
     summarise=_summarise,
-    former=FIRST_RECIPES,
 )

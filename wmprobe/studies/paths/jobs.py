@@ -6,12 +6,12 @@ from math import nan
 
 import pandas as pd
 
-from wmprobe.behaviour.reconstruction import reconstruct
 from wmprobe.errors import UserError
 from wmprobe.graphs.source import GraphSource
-from wmprobe.internals.probing.probes import probe
 from wmprobe.models.checkpoint import Checkpoint
 from wmprobe.models.config import Config
+from wmprobe.paths.probing.measure import probe
+from wmprobe.paths.reconstruction.measure import reconstruct
 from wmprobe.studies.cell import Job, Tables
 from wmprobe.tasks.task_data import build_task_data
 from wmprobe.tasks.verdicts import CORRECT

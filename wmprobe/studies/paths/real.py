@@ -23,7 +23,6 @@ from wmprobe.studies.paths.measures import best_probe, closest_probe, model_gap
 from wmprobe.studies.paths.probing import PROBE_CLAIMS, measured_twice
 from wmprobe.studies.paths.report import report
 from wmprobe.studies.paths.settings import (
-    FIRST_RECIPES,
     IN_CONTEXT,
     MODES,
     OWN,
@@ -162,5 +161,4 @@ STUDY = Study(
     scales=REAL_SCALES,
     plan=_plan,
     summarise=_summarise,
-    former=FIRST_RECIPES,
 )

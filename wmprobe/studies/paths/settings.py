@@ -6,7 +6,6 @@ from pydantic import AfterValidator, Field
 
 from wmprobe.models.config import sectioned
 from wmprobe.settings import Settings, merged
-from wmprobe.studies.study import Former
 from wmprobe.training.recipes import data_choices
 
 ZERO_SHOT, IN_CONTEXT = MODES = ("zero-shot", "in-context")
@@ -62,17 +61,13 @@ class PathSettings(Settings):
     """A seed draws the graphs, the split and the weights.
 
     ``recipe`` is laid over every model's, with the keys of ``wmprobe train --config``;
-    ``model_recipes`` then changes one kind of model. ``defaults`` says whose recipes lie under
-    them: this release's, or the first's.
+    ``model_recipes`` then changes one kind of model.
     """
-
-    later_fields = frozenset({"defaults"})
 
     seeds: Axis[Annotated[int, Field(ge=0, lt=2**32)]] = (0, 1, 2)
     protocols: Axis[Literal["paper", "controlled"]] = ("paper", "controlled")
     recipe: Recipe = Field(default_factory=dict)
     model_recipes: dict[Arm, Recipe] = Field(default_factory=dict)
-    defaults: Literal["current", "first"] = "current"
     device: str = "auto"
 
     def first_seed(self) -> Self:
@@ -89,13 +84,6 @@ class PathSettings(Settings):
         own = {str(arm): recipe for arm, recipe in self.model_recipes.items()}
         chosen = merged(sectioned(self.recipe), sectioned(own.get(f"{protocol}-{mode}", {})))
         return merged(chosen, {"data": data, "seed": seed})
-
-
-FIRST_RECIPES = Former(
-    settings={"defaults": "first"},
-    warning="This folder was begun with the first release's recipes, and goes on with them: its "
-    "renamed models have hints. A new folder gets the current ones.",
-)
 
 
 class RealGraphs(PathSettings):

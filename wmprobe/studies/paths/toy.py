@@ -15,7 +15,6 @@ from wmprobe.studies.paths.measures import long, model_gap, on_own
 from wmprobe.studies.paths.probing import PROBE_CLAIMS, measured_twice
 from wmprobe.studies.paths.report import report
 from wmprobe.studies.paths.settings import (
-    FIRST_RECIPES,
     IN_CONTEXT,
     OWN,
     SYNTHETIC,
@@ -134,5 +133,4 @@ STUDY = Study(
     scales=synthetic_scales(),
     plan=_plan,
     summarise=_summarise,
-    former=FIRST_RECIPES,
 )

@@ -14,10 +14,10 @@ from wmprobe.studies.paths.claims import ALIKE, LOWER, NO_SHARP_DROP, Claim
 from wmprobe.studies.paths.differences import LARGE_MODEL, differences, real_graphs
 from wmprobe.studies.paths.evidence import Evidence, gather_evidence, over_seeds, where
 from wmprobe.studies.paths.figures import ACCURACY, INVENTED, MISSING, path_panel
+from wmprobe.studies.paths.grids import Panel, draw_grid
 from wmprobe.studies.paths.measures import inner, long, model_gap, natives, on_others, short
 from wmprobe.studies.paths.report import report
 from wmprobe.studies.paths.settings import (
-    FIRST_RECIPES,
     IN_CONTEXT,
     MODES,
     OWN,
@@ -26,7 +26,6 @@ from wmprobe.studies.paths.settings import (
 )
 from wmprobe.studies.study import Findings, Study
 from wmprobe.views.page import Picture
-from wmprobe.views.paths_studies import Panel, draw_grid
 
 _FIGURES = {"cora": 5, "dublin": 9, "amazon": 10, "facebook": 11}
 
@@ -184,5 +183,4 @@ STUDY = Study(
     scales=REAL_SCALES,
     plan=_plan,
     summarise=_summarise,
-    former=FIRST_RECIPES,
 )

@@ -15,16 +15,15 @@ from wmprobe.graphqa.benchmarks import generate_benchmark
 from wmprobe.graphqa.demonstrations import Pool, Selection
 from wmprobe.graphqa.mechanism.association import mean_over_graphs, relate_within_query
 from wmprobe.graphqa.mechanism.encoders import DEFAULT_ENCODER
+from wmprobe.graphqa.mechanism.figures import TRACES_CAPTION, plot_traces
 from wmprobe.graphqa.question import Question
 from wmprobe.graphqa.tasks import TASKS
 from wmprobe.studies.cell import Cell, Job, Tables
 from wmprobe.studies.qa.cells import located, seconds_a_token, shared_encoder
 from wmprobe.studies.qa.findings import in_words
 from wmprobe.studies.qa.settings import SMALL_MODEL, Count, ModelSettings, Tasks, one_worker
-from wmprobe.studies.qa.stored import BY_NAME
 from wmprobe.studies.study import Findings, Study
 from wmprobe.views.page import Block, Picture, Section, Table
-from wmprobe.views.qa_traces import TRACES_CAPTION, plot_traces
 
 _TOKENS_A_NODE = 20
 
@@ -102,7 +101,7 @@ def _inputs(questions: list[Question], model: str, encoder: str) -> dict[str, st
 
 
 def _plan(config: CausalSettings) -> Iterator[Cell]:
-    from wmprobe.internals.activations import parse_layers
+    from wmprobe.interp.activations import parse_layers
 
     name, encoder = located(config.model.name), located(config.encoder)
     layers = parse_layers(config.layers, hub.load_config(name).get_text_config().num_hidden_layers)
@@ -185,5 +184,4 @@ STUDY = Study(
     plan=_plan,
     summarise=_summarise,
     workers=one_worker,
-    former=BY_NAME,
 )

@@ -8,10 +8,10 @@ import pandas as pd
 from wmprobe import stats
 from wmprobe.graphqa.ask_scores import doubts, paired_gain, score_replies
 from wmprobe.graphqa.ask_servers import server_doubts
+from wmprobe.graphqa.figures import paper_table
 from wmprobe.studies.qa.settings import QaSettings
 from wmprobe.studies.study import Findings
 from wmprobe.views.page import Block, Picture, Section, Table
-from wmprobe.views.qa import paper_table
 
 POOLED = "all"
 _READING = (

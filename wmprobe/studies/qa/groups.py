@@ -6,15 +6,15 @@ from typing import Literal
 import pandas as pd
 
 from wmprobe.graphqa.demonstrations import Selection
+from wmprobe.graphqa.figures import GAIN_CAPTION, plot_gain
 from wmprobe.graphqa.tasks import TASK_GROUPS
 from wmprobe.studies.cell import Cell, Tables
 from wmprobe.studies.qa.cells import Condition, ask_cells
 from wmprobe.studies.qa.findings import Contrast, Layout, report
 from wmprobe.studies.qa.settings import Count, QaSettings, one_worker, scales
-from wmprobe.studies.qa.stored import BY_NAME, misjudged
+from wmprobe.studies.qa.stored import misjudged
 from wmprobe.studies.study import Findings, Study
 from wmprobe.views.page import Picture
-from wmprobe.views.qa import GAIN_CAPTION, plot_gain
 
 
 class GroupsSettings(QaSettings):
@@ -68,5 +68,4 @@ STUDY = Study(
     summarise=_summarise,
     workers=one_worker,
     outdated=misjudged,
-    former=BY_NAME,
 )

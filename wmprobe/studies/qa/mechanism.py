@@ -10,6 +10,7 @@ from wmprobe import stats
 from wmprobe.graphqa.backends import Model, hub
 from wmprobe.graphqa.benchmarks import BENCHMARK_TASKS
 from wmprobe.graphqa.demonstrations import Selection
+from wmprobe.graphqa.figures import plot_mechanism
 from wmprobe.graphqa.mechanism.association import mean_over_graphs, relate_to_accuracy
 from wmprobe.graphqa.mechanism.encoders import DEFAULT_ENCODER
 from wmprobe.graphqa.mechanism.update import PREDICTORS
@@ -18,10 +19,9 @@ from wmprobe.studies.qa.cells import Condition, ask_cell, located
 from wmprobe.studies.qa.findings import Contrast, Layout, in_words, report
 from wmprobe.studies.qa.mechanism_cells import explain, prior
 from wmprobe.studies.qa.settings import Count, QaSettings, Tasks, one_worker, scales
-from wmprobe.studies.qa.stored import BY_NAME, misjudged
+from wmprobe.studies.qa.stored import misjudged
 from wmprobe.studies.study import Findings, Study
 from wmprobe.views.page import Picture, Section, Table
-from wmprobe.views.qa import plot_mechanism
 
 _CHOICES = {
     "dissimilar": {"order": "dissimilar"},
@@ -162,5 +162,4 @@ STUDY = Study(
     summarise=_summarise,
     workers=one_worker,
     outdated=misjudged,
-    former=BY_NAME,
 )

@@ -7,15 +7,15 @@ import pandas as pd
 
 from wmprobe.graphqa.benchmarks import BENCHMARK_TASKS
 from wmprobe.graphqa.demonstrations import Selection
+from wmprobe.graphqa.figures import plot_accuracy
 from wmprobe.graphqa.question import BANDS
 from wmprobe.studies.cell import Cell, Tables
 from wmprobe.studies.qa.cells import Condition, ask_cells
 from wmprobe.studies.qa.findings import Contrast, Layout, report
 from wmprobe.studies.qa.settings import Bands, QaSettings, Shots, Tasks, one_worker, scales
-from wmprobe.studies.qa.stored import BY_NAME, misjudged
+from wmprobe.studies.qa.stored import misjudged
 from wmprobe.studies.study import Findings, Study
 from wmprobe.views.page import Picture
-from wmprobe.views.qa import plot_accuracy
 
 
 class StructureSettings(QaSettings):
@@ -70,5 +70,4 @@ STUDY = Study(
     summarise=_summarise,
     workers=one_worker,
     outdated=misjudged,
-    former=BY_NAME,
 )

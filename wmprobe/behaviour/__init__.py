@@ -1,1 +1,0 @@
-"""What a model does: reconstruction, context or weights, coherence."""

@@ -1,1 +1,0 @@
-"""What a model holds: activations, probes, patching, attention, steering."""

@@ -1,1 +1,0 @@
-"""A subject's circuit: its heads and connections, what they carry, and how it searches."""

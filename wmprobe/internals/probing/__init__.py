@@ -1,1 +1,0 @@
-"""Probes of a subject: their targets, their examples and their controls."""

@@ -1,1 +1,0 @@
-"""The nodes' states: their layout, and what each layer would say."""

@@ -1,1 +1,0 @@
-"""What a model holds while it reads a walk, and what its next step depends on."""

@@ -1,0 +1,1 @@
+"""The coherence tests on an automaton."""

@@ -1,0 +1,1 @@
+"""The map that a model's sequences imply."""

@@ -1,0 +1,1 @@
+"""Analyses of models that answer a query with a path."""

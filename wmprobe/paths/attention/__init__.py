@@ -1,0 +1,1 @@
+"""Attention in the graph's terms."""

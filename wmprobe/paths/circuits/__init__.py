@@ -1,0 +1,1 @@
+"""The whole circuit of a step, and the order of a search."""

@@ -1,0 +1,1 @@
+"""Change one edge inside a model, and measure what else changes."""

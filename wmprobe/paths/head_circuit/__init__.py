@@ -1,0 +1,1 @@
+"""The few heads that carry a context edge."""

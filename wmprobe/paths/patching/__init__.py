@@ -1,0 +1,1 @@
+"""Which activations carry a context edge to the next node."""

@@ -1,0 +1,1 @@
+"""The nodes' states in the plane."""

@@ -1,0 +1,1 @@
+"""The adjacency matrix, read from a model's generations, activations and weights."""

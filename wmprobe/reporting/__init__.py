@@ -1,0 +1,1 @@
+"""The one job, the verdicts, and the page."""

@@ -1,1 +1,0 @@
-"""Read or recall, asked of a language model: nothing is trained."""

@@ -1,0 +1,37 @@
+"""The four questions that a report answers for each model, and the form of an answer."""
+
+from math import nan
+from typing import NamedTuple
+
+import pandas as pd
+
+SOLVES, HOLDS, WHERE, SOURCE = QUESTIONS = (
+    "Solves the task?",
+    "Holds the graph?",
+    "Where?",
+    "Context or weights?",
+)
+
+
+class Answer(NamedTuple):
+    """A word, the ``value`` of the ``measure`` that it rests on, and what needs no model.
+
+    A report draws the value and the control on a scale from 0 to 1, labelled by ``measure`` and
+    ``control``, under the ``sentence``: at most 20 plain words that say what the word means here.
+    """
+
+    word: str
+    measure: str = ""
+    value: float = nan
+    ci_low: float = nan
+    ci_high: float = nan
+    control: str = ""
+    control_value: float = nan
+    sentence: str = ""
+
+
+def answer_from(
+    word: str, measure: str, row: pd.Series, column: str, control: tuple[str, float]
+) -> Answer:
+    """From a table's row with ``ci_low`` and ``ci_high``."""
+    return Answer(word, measure, row[column], row.ci_low, row.ci_high, *control)

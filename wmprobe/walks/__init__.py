@@ -1,0 +1,1 @@
+"""Analyses of models that continue a random walk."""

@@ -1,0 +1,1 @@
+"""Reading a walk against recalling a graph."""

@@ -1,0 +1,1 @@
+"""Whether the next step is legal."""
