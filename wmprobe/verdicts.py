@@ -1,5 +1,6 @@
 """The four questions that a report answers for each model, and the form of an answer."""
 
+from collections.abc import Sequence
 from math import nan
 from typing import NamedTuple
 
@@ -13,11 +14,21 @@ SOLVES, HOLDS, WHERE, SOURCE = QUESTIONS = (
 )
 
 
+class Share(NamedTuple):
+    """A further figure of an answer, with its interval and what a rule with no model gets."""
+
+    label: str
+    value: float
+    ci_low: float
+    ci_high: float
+    null: float
+
+
 class Answer(NamedTuple):
     """A word, the ``value`` of the ``measure`` that it rests on, and what needs no model.
 
     A report draws the value and the control on a scale from 0 to 1, labelled by ``measure`` and
-    ``control``, under the ``sentence``: at most 20 plain words that say what the word means here.
+    ``control``, under the ``sentence``: at most 15 plain words that say what the word means here.
     """
 
     word: str
@@ -28,6 +39,8 @@ class Answer(NamedTuple):
     control: str = ""
     control_value: float = nan
     sentence: str = ""
+    others: Sequence[Share] = ()
+    """Drawn under the value. They are not part of the table ``answers``."""
 
 
 def answer_from(

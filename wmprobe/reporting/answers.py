@@ -32,11 +32,11 @@ def answers(own: Findings, analyses: Iterable[Analysis]) -> dict[str, Answer]:
 def answer_table(found: Sequence[Findings]) -> pd.DataFrame:
     """A row a ``checkpoint`` and ``question``, with the fields of :class:`Answer`."""
     rows = [
-        (own.label, question, *answer)
+        (own.label, question, *answer[:-1])
         for own in found
         for question, answer in answers(own, catalogue.analyses().values()).items()
     ]
-    return pd.DataFrame(rows, columns=["checkpoint", "question", *Answer._fields])
+    return pd.DataFrame(rows, columns=["checkpoint", "question", *Answer._fields[:-1]])
 
 
 def answers_html(table: pd.DataFrame) -> Markup:
