@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
 
 
 class UserError(ValueError):
@@ -10,6 +11,10 @@ class UserError(ValueError):
 
 class NotApplicableError(UserError):
     """An analysis has nothing to work on in this model or its graph. A report shows the reason."""
+
+
+class TooFewExamplesError(NotApplicableError):
+    """A random draw gave too few examples. Another draw may give enough."""
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:
@@ -28,7 +33,9 @@ def require_choice(what: str, name: object, known: Iterable[object]) -> None:
 
 
 def require_positive(**counts: int) -> None:
-    """Refuse a count below one, by its argument's name."""
+    """Refuse a count that is below one or no whole number, by its argument's name."""
     for name, count in counts.items():
+        if not isinstance(count, Integral):
+            raise UserError(f"{name} must be a whole number, not {count!r:.80}.")
         if count < 1:
             raise UserError(f"{name} must be at least 1, not {count}.")

@@ -187,7 +187,13 @@ class Checkpoint(Subject):
 
     def asked(self, task_data: TaskData, tables: Tables) -> Self:
         other = super().asked(task_data, tables)
-        other.config = self.config.updated({"data": task_data.config})
+        changes: dict[str, Any] = {"data": task_data.config}
+        model, needed = self.config.model, task_data.longest_sequence
+        if task_data.config.lists_part and model.rotary_width and needed > (model.n_ctx or 0):
+            # No weight of a rotary model depends on its window.
+            changes["model"], other._weights = {"n_ctx": needed}, self.weights
+            vars(other).pop("model", None)
+        other.config = self.config.updated(changes)
         other._state = dataclasses.replace(
             self._state, config=other.config, task_data=task_data, tables=dict(tables)
         )

@@ -26,6 +26,7 @@ from wmprobe.models.weights import Weights, check_weights
 from wmprobe.storage import OwnFiles, as_damage, input_folder, read_versioned, write_versioned
 from wmprobe.tasks.splits import Split
 from wmprobe.tasks.task_data import TaskData, vocabulary_of
+from wmprobe.text import parse_json
 
 FORMAT_VERSION = 2
 MANIFEST = "checkpoint.json"
@@ -139,7 +140,7 @@ def _state(folder: Path, body: Mapping[str, Any]) -> State:
     with as_damage(f"The checkpoint {folder}", _WAY_OUT):
         content = {role: _verified(folder, entry) for role, entry in body["files"].items()}
         config = Config(**body["config"])
-        source = GraphSource.from_json(json.loads(content.pop("graph")))
+        source = GraphSource.from_json(parse_json(content.pop("graph"), where="its graph"))
         vocabulary = vocabulary_of(config.data, body["names"])
         task_data = TaskData(
             source, config.data, Split(**body["split"]), config.seed_of("split"), vocabulary

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from wmprobe import __version__
 from wmprobe.errors import UserError
+from wmprobe.text import parse_json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,11 +95,10 @@ def versioned(kind: str, version: int, body: Mapping[str, Any]) -> str:
 def read_versioned(path: Path, kind: str, newest: int) -> dict[str, Any]:
     """Read what :func:`write_versioned` wrote, in any version up to ``newest``."""
     try:
-        body = json.loads(path.read_bytes())
+        content = path.read_bytes()
     except OSError as error:
         raise UserError(f"{path}: cannot read ({error.strerror}).") from error
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is damaged: it is not JSON ({error}).") from error
+    body = parse_json(content, where=f"{path} is damaged")
     check_version(body, kind, newest, where=str(path))
     return body
 

@@ -1,6 +1,5 @@
 """The kinds of output folder, and what each folder's own record says that it holds."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from wmprobe.storage.files import file_digest
+from wmprobe.text import parse_json
 
 KindName = Literal[
     "checkpoint", "imported", "export", "job", "seeds", "pretrained", "study", "qa-run"
@@ -47,8 +47,8 @@ class Kind:
     def named_in(self, folder: Path, describe: Describe) -> list[str]:
         """What ``parts`` or ``unlisted`` finds, as far as the record can be read."""
         record, names = None, []
-        with suppress(OSError, ValueError, RecursionError):
-            record = json.loads((folder / self.record).read_bytes())
+        with suppress(OSError, ValueError):
+            record = parse_json((folder / self.record).read_bytes(), where=self.record)
         with suppress(LookupError, TypeError, ValueError, AttributeError):
             for name in describe(folder, record):
                 if re.fullmatch(r"\w[\w.-]*", name):
