@@ -116,10 +116,11 @@ def test_xml_may_declare_its_encoding(read):
     [
         (b"a b\nb c\0\0\0", "line 2: a NUL"),
         (b"\x80\x04\x95", "pickle"),
-        (zipped({"[Content_Types].xml": "", "xl/workbook.xml": ""}), "spreadsheet"),
+        (zipped({"[Content_Types].xml": "", "word/document.xml": ""}), "spreadsheet or a document"),
+        (zipped({"[Content_Types].xml": "", "xl/workbook.xml": ""}), "workbook is damaged"),
         (zipped({}), "no edges"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_what_is_not_text_is_refused(read, content, message):
     with pytest.raises(UserError, match=message):

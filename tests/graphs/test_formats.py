@@ -136,7 +136,6 @@ def test_numbered_formats(read, content, nodes, edges, directed):
         ("[[0, 1, 0], [0, 0, 1], [1, 0, 0]]", "matrix"),
         ('// note\n{"links": []}', "not valid JSON"),
         ('[["a\\ud800", "b"]]', "Unicode"),
-        ("digraph G {\n a -> b;\n}", "Graphviz"),
         ("<!DOCTYPE html>\n<html>Not Found</html>", "web page"),
         ("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "Git LFS"),
     ],

@@ -143,7 +143,8 @@ def test_rows_that_may_be_triples_say_so(read):
         read_graph(rows)
     assert ("oslo", "norway", "in") in edges(read_graph(rows, labels=2))
     for content in (json.dumps(rows), "\n".join(map(" ".join, rows))):
-        assert any("--labels 2" in note for note in read(content).graph["notes"])
+        with pytest.raises(UserError, match="--labels 2"):
+            read(content)
         assert ("oslo", "norway", "in") in edges(read(content, labels="2"))
     assert read_graph([("a", "b", 0.5), ("c", "d", 2)]).has_edge("a", "b")
 
@@ -226,7 +227,7 @@ def test_a_town_from_osmnx_moves_by_the_compass():
         (lines("<{}> <{}> <{}> ."), {"name_from": "name"}, "no node has the attribute 'name'"),
         ('[{"from": "a", "to": "b", "colour": "red"}]', {"labels": "color"}, "mean 'colour'"),
         (lines("<{}> <{}> <{}> .") + "<cy> <likes", {}, "line 4: not N-Triples"),
-        ("@prefix x: <x:> .\nx:a x:b x:c .\n", {}, "Turtle"),
+        ("@prefix x: <x:> .\nx:a x:b x:c\n", {}, "Turtle"),
         (lines("{} {} {}") + "cy likes\n", {"name": "a.sif"}, "line 4.*a relation and targets"),
         ("shared name,shared interaction\na (pp) b,pp\nroad,pp\n", {}, "line 3.*'road'"),
         ("_id,_start,_end,_type\n0,,,\n,0,,R\n", {}, "line 3: neither a node"),

@@ -71,7 +71,7 @@ def test_direction_can_be_overruled_and_reversed(read):
     assert set(both.edges) == {("a", "b"), ("b", "a"), ("b", "b")}
 
 
-@pytest.mark.parametrize("twin", ["Zoe\u0308", "ZOË", '" Zoë"'])
+@pytest.mark.parametrize("twin", ["ZOË", '" Zoë"'])
 def test_names_that_look_alike_stay_apart_and_are_pointed_out(read, twin):
     graph = read(f"source,target\nZoë,b\nb,{twin}\n")
     assert len(graph) == 3

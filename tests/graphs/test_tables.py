@@ -86,7 +86,7 @@ def test_names_survive(read, content, names):
         ("Ann,Bob\nCy,Di\n", "line 1.*--no-header", {"header": False}, 2),
         ("Ann,Bob\nCy,Di\n", "line 1.*--header", {"header": True}, 1),
         ("4 3\n1 2\n2 3\n3 4\n", "line 1.*--header", {"header": True}, 3),
-        ("4\n1 2\n2 3\n3 4\n", "line 1.*--skip-rows", {"skip_rows": 1}, 3),
+        ("5\n1 2\n2 3\n3 4\n", "line 1.*--skip-rows", {"skip_rows": 1}, 3),
         ("0,a,b\n1,b,c\n2,a,b\n", "line 1.*--columns 2,3", {"columns": "2,3"}, 2),
         ("a pp b\na pp c\n", "line 1.*--columns 1,3", {"columns": (1, 3)}, 2),
         ("who,what,from,to\na,b,2020-01-01,2021-01-01\n", "dates", {"columns": "who,what"}, 1),

@@ -26,7 +26,8 @@ def _flags(
         str | None,
         typer.Option(
             help="Default: by content. One of edgelist, adjlist, matrix, graphml, gexf, osm, gml, "
-            "pajek, matrix-market, konect, dimacs, node-link, sif, n-triples, cytoscape, neo4j."
+            "pajek, matrix-market, konect, dimacs, node-link, sif, n-triples, turtle, dot, "
+            "cytoscape, neo4j."
         ),
     ] = None,
     sep: Annotated[
@@ -49,7 +50,9 @@ def _flags(
         bool, typer.Option("--lone-nodes", help="Read a row with one name as a node.")
     ] = False,
     encoding: Annotated[str | None, typer.Option(help="Text encoding, such as cp1251.")] = None,
-    member: Annotated[str | None, typer.Option(help="File to read from an archive.")] = None,
+    member: Annotated[
+        str | None, typer.Option(help="File of an archive, or sheet of a workbook.")
+    ] = None,
     labels: Annotated[
         str | None,
         typer.Option(

@@ -11,7 +11,7 @@ from wmprobe.graphs.attributes import POSITION, add_labelled_edges
 from wmprobe.graphs.moves import letters
 from wmprobe.settings import Settings
 
-_MOST_EDGES = 2_000_000
+MOST_EDGES = 2_000_000
 
 
 class Family(Settings):
@@ -45,8 +45,8 @@ class Family(Settings):
         return graph
 
     def _require_room(self, edges: int) -> None:
-        if (total := edges * (self.count or 1)) > _MOST_EDGES:
-            raise ValueError(f"That is {total:,} edges in all, and the limit is {_MOST_EDGES:,}.")
+        if (total := edges * (self.count or 1)) > MOST_EDGES:
+            raise ValueError(f"That is {total:,} edges in all, and the limit is {MOST_EDGES:,}.")
 
 
 class FreshFamily(Family):
@@ -56,6 +56,10 @@ class FreshFamily(Family):
     """
 
     nodes: int
+
+    @property
+    def n_edges(self) -> int:
+        raise NotImplementedError
 
     def draw_arcs(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """``[count, edges, 2]`` node numbers."""
@@ -79,11 +83,15 @@ class Regular(FreshFamily):
     nodes: int = Field(default=16, ge=2, le=100_000)
     degree: int = Field(default=2, ge=1, le=1000)
 
+    @property
+    def n_edges(self) -> int:
+        return self.nodes * self.degree
+
     @model_validator(mode="after")
     def _check_degree(self) -> Self:
         if self.degree >= self.nodes:
             raise ValueError(f"Among {self.nodes} nodes, degree is at most {self.nodes - 1}.")
-        self._require_room(self.nodes * self.degree)
+        self._require_room(self.n_edges)
         return self
 
     def draw_arcs(self, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -45,6 +45,7 @@ class GraphGenerator(FreshFamily):
                 f"A connected {self.family} graph of {self.nodes} nodes has between "
                 f"{self.nodes - 1} and {self._most_edges} edges, not {self.n_edges}."
             )
+        self._require_room(self.n_edges)
         return self
 
     @model_serializer(mode="wrap")

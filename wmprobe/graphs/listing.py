@@ -5,7 +5,7 @@ asked for is ever built in networkx.
 """
 
 from array import array
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -70,6 +70,22 @@ class Listing:
         longer = self.only(np.r_[:count, back])
         longer.sources[count:], longer.targets[count:] = self.targets[back], self.sources[back]
         return longer
+
+    def respelt(self, spell: Callable[[str], str]) -> "Listing":
+        """With another spelling of its names and labels. Those that become equal are merged."""
+        index: dict[Hashable, int] = {}
+        names = (self.names[i] for i in range(len(self.names)))
+        spelt = (spell(name) if isinstance(name, str) else name for name in names)
+        number = np.array([index.setdefault(name, len(index)) for name in spelt], np.int32)
+        labels, places = self.labels, self.places
+        return replace(
+            self,
+            names=list(index),
+            sources=number[self.sources],
+            targets=number[self.targets],
+            labels=None if labels is None else pd.Categorical(labels.map(spell, "ignore")),
+            places=None if places is None else places[np.unique(number, return_index=True)[1]],
+        )
 
     def to_networkx(self) -> nx.Graph:
         """The graph itself, with its nodes and edges in the order of the listing."""

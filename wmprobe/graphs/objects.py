@@ -33,6 +33,8 @@ def read_object(source: Any, options: ReadOptions) -> Listing:
     """The nodes and edges of an object. Its nodes stay what they are, and it is not changed."""
     if options.format is not None:
         require_choice("format for an object in memory", options.format, ("edgelist", "matrix"))
+    is_tensor = _is_tensor(source)
+    source = _off_device(source)
     if isinstance(source, nx.Graph):
         listing = from_networkx(source, options)
     elif isinstance(source, pd.DataFrame):
@@ -42,13 +44,14 @@ def read_object(source: Any, options: ReadOptions) -> Listing:
     elif isinstance(source, Mapping):
         listing = _from_mapping(source, options)
     elif hasattr(source, "__array__") and np.ndim(source) == 2:
-        listing = _from_array(np.asarray(source), options, is_tensor=hasattr(source, "dim"))
+        listing = _from_array(np.asarray(source), options, is_tensor=is_tensor)
     elif (
         isinstance(source, Iterable)
         and not isinstance(source, bytes)
         and not hasattr(source, "read")
+        and getattr(source, "ndim", 1)
     ):
-        listing = _from_rows(_ordered(source), options)
+        listing = _from_rows(list(map(_plain, _ordered(source))), options)
     else:
         raise UserError(
             f"Cannot read a graph from {type(source).__name__}. Give a path, a data set's name, "
@@ -57,6 +60,40 @@ def read_object(source: Any, options: ReadOptions) -> Listing:
     used = ("format", *_OPTIONS_USED.get(listing.format, ()))
     listing.notes += options.unused(used=used, by=type(source).__name__)
     return listing
+
+
+def require_graph(**arguments: Any) -> None:
+    """Refuse what is no networkx graph, by its argument's name."""
+    for name, value in arguments.items():
+        if not isinstance(value, nx.Graph):
+            raise UserError(
+                f"{name} must be a networkx graph, not {type(value).__name__}. "
+                "Read it with wmprobe.read_graph first."
+            )
+
+
+def _is_tensor(value: Any) -> bool:
+    """This package does not import torch."""
+    return hasattr(value, "detach") and hasattr(value, "cpu")
+
+
+def _off_device(source: Any) -> Any:
+    """A tensor as a NumPy or SciPy array, from any device and in any precision."""
+    if not _is_tensor(source):
+        return source
+    tensor = source.detach().cpu()
+    tensor = tensor.double() if tensor.is_floating_point() else tensor
+    if str(tensor.layout) == "torch.strided":
+        return tensor.numpy()
+    entries = tensor.to_sparse_coo().coalesce()
+    return sparse.coo_array((entries.values().numpy(), entries.indices().numpy()), entries.shape)
+
+
+def _plain(row: Any) -> Any:
+    """Tensors hash by identity, so each would be a node of its own."""
+    if isinstance(row, tuple | list) and any(map(_is_tensor, row)):
+        return tuple(map(_plain, row))
+    return row.tolist() if _is_tensor(row) else row
 
 
 def from_networkx(graph: nx.Graph, options: ReadOptions | None = None) -> Listing:
@@ -240,7 +277,7 @@ def _from_rows(rows: list[Any], options: ReadOptions) -> Listing:
 
 
 def _from_pairs(rows: list[Any], options: ReadOptions) -> Listing:
-    edges, notes = arrange_rows(rows, options, where="The list", refuse_doubt=True)
+    edges, notes = arrange_rows(rows, options, where="The list")
     return replace(_collect(edges, options).described(None, notes), format="edgelist")
 
 

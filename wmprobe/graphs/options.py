@@ -1,11 +1,13 @@
 """What a user can say about a file's layout when its content leaves that open."""
 
 import codecs
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, fields
-from typing import Literal
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, Literal, Self
+
+from pydantic import field_validator, model_validator
 
 from wmprobe.errors import UserError
+from wmprobe.settings import Settings
 
 _SEPARATOR_NAMES = {
     "tab": "\t",
@@ -18,18 +20,17 @@ _SEPARATOR_NAMES = {
 }
 GraphFormat = Literal[
     "edgelist", "adjlist", "matrix", "sif", "neo4j", "cytoscape", "graphml", "gexf", "gml",
-    "node-link", "n-triples", "osm", "pajek", "matrix-market", "konect", "dimacs",
+    "node-link", "n-triples", "turtle", "dot", "osm", "pajek", "matrix-market", "konect", "dimacs",
 ]  # fmt: skip
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReadOptions:
+class ReadOptions(Settings):
     """The layout keywords of ``read_graph``. Each default leaves the matter to the content."""
 
     format: str | None = None
     sep: str | None = None
     header: bool | None = None
-    columns: str | Sequence[Hashable] | None = None
+    columns: str | tuple[Hashable, ...] | None = None
     skip_rows: int = 0
     comments: bool | None = None
     lone_nodes: bool = False
@@ -38,7 +39,15 @@ class ReadOptions:
     labels: Hashable | None = None
     name_from: str | None = None
 
-    def __post_init__(self) -> None:
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _as_pair(cls, columns: Any) -> Any:
+        if columns is None or isinstance(columns, str):
+            return columns
+        return tuple(columns) if isinstance(columns, Iterable) else (columns,)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
         if self.sep is not None and (not self.sep or set(self.sep) & set('"\r\n')):
             raise UserError(f"--sep cannot be {self.sep!r}. Try ',', ';', 'tab' or 'space'.")
         if self.skip_rows < 0:
@@ -56,6 +65,11 @@ class ReadOptions:
                 raise UserError(
                     f"Unknown encoding {self.encoding!r}. Try utf-8, utf-16, cp1252 or gb18030."
                 ) from None
+        return self
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with what the content has settled."""
+        return self.model_copy(update=changes)
 
     @property
     def separator(self) -> str | None:
@@ -77,8 +91,8 @@ class ReadOptions:
     def unused(self, *, used: Sequence[str], by: str) -> list[str]:
         """A note on the options that were given and are not among ``used``."""
         flags = [
-            f"--{option.name.replace('_', '-')}"
-            for option in fields(self)
-            if option.name not in used and getattr(self, option.name) != option.default
+            f"--{name.replace('_', '-')}"
+            for name, option in type(self).model_fields.items()
+            if name not in used and getattr(self, name) != option.default
         ]
         return [f"Ignored {', '.join(flags)}: of no use for {by}."] if flags else []

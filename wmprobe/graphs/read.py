@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import networkx as nx
+from pydantic import NonNegativeInt
 
 from wmprobe.errors import UserError
 from wmprobe.graphs.datasets import NAMES, read_data_set
@@ -17,7 +18,17 @@ from wmprobe.graphs.listing import Listing, counted
 from wmprobe.graphs.objects import from_networkx, read_object
 from wmprobe.graphs.options import GraphFormat, ReadOptions
 from wmprobe.graphs.sample import sample_listing
-from wmprobe.graphs.simplify import simplify
+from wmprobe.graphs.simplify import simplify, with_composed_accents
+from wmprobe.settings import Settings
+
+
+class _Choices(Settings):
+    """What to make of a graph once it is read."""
+
+    directed: bool | None
+    reverse: bool
+    nodes: int | None
+    seed: NonNegativeInt
 
 
 def read_graph(
@@ -41,8 +52,10 @@ def read_graph(
 ) -> nx.Graph:
     """Read a graph, as a networkx ``Graph`` or ``DiGraph`` with no weights or repeated edges.
 
-    Loops and isolated nodes stay. Names from files are strings, exactly as written; the nodes of
-    objects stay what they are. ``graph.graph`` holds ``name``, ``format`` and ``notes``: sentences
+    Loops and isolated nodes stay. Names from files are strings as written, with their accents
+    composed (NFC); the nodes of objects stay what they are.
+
+    ``graph.graph`` holds ``name``, ``format`` and ``notes``: sentences
     on what was read, assumed, merged and dropped. A labelled edge has the attribute ``labels``,
     a tuple with a label for each parallel edge.
 
@@ -61,7 +74,7 @@ def read_graph(
         comments: Whether lines that start with ``#``, ``%`` or ``//`` are comments.
         lone_nodes: Read a row with one name as a node, where it would be an error.
         encoding: The text encoding.
-        member: The file to read from an archive.
+        member: The file to read from an archive, or the sheet from a workbook.
         labels: The column (by name, or by number from 1) or attribute that labels the edges, or
             ``"none"``. By default one with a name such as ``label``, ``relation`` or ``action``.
         name_from: The attribute that names the nodes, or ``"id"``.
@@ -104,17 +117,21 @@ def read_listing(
 ) -> Listing:
     """What :func:`read_graph` builds its graph from: enough to describe one of any size."""
     options = ReadOptions(**layout)
+    asked = _Choices(directed=directed, reverse=reverse, nodes=nodes, seed=seed)
     is_named = isinstance(source, str | os.PathLike)
     found = (
-        _look_up(os.fsdecode(source), options, seed) if is_named else read_object(source, options)
+        _look_up(os.fsdecode(source), options, asked.seed)
+        if is_named
+        else read_object(source, options)
     )
     if options.unlabelled:
         found.labels = None
-    listing = simplify(found, directed=directed, reverse=reverse)
+    found = with_composed_accents(found, keep_single=not is_named)
+    listing = simplify(found, directed=asked.directed, reverse=asked.reverse)
     listing.notes.append(
         f"Read {counted(len(listing.names), 'node')} and {counted(listing.edge_count, 'edge')}."
     )
-    return listing if nodes is None else sample_listing(listing, nodes, seed=seed)
+    return listing if asked.nodes is None else sample_listing(listing, asked.nodes, seed=asked.seed)
 
 
 def _look_up(source: str, options: ReadOptions, seed: int) -> Listing:

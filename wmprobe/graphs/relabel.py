@@ -5,6 +5,7 @@ from collections.abc import Hashable
 import networkx as nx
 
 from wmprobe.errors import UserError
+from wmprobe.graphs.objects import require_graph
 
 
 def relabel_by_degree(graph: nx.Graph, like: nx.Graph) -> nx.Graph:
@@ -22,6 +23,7 @@ def relabel_by_degree(graph: nx.Graph, like: nx.Graph) -> nx.Graph:
     Returns:
         A copy of ``graph`` in which the node of each degree rank has that rank's name in ``like``.
     """
+    require_graph(graph=graph, like=like)
     if len(graph) > len(like):
         raise UserError(
             f"{graph.graph.get('name') or 'The graph'} has {len(graph):,} nodes, but "

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from numbers import Integral
 
 import networkx as nx
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from wmprobe.errors import UserError
 from wmprobe.graphs.listing import Indices, Listing
+from wmprobe.graphs.objects import require_graph
 
 
 def sample_connected(graph: nx.Graph, nodes: int, *, seed: int = 0) -> nx.Graph:
@@ -25,6 +27,7 @@ def sample_connected(graph: nx.Graph, nodes: int, *, seed: int = 0) -> nx.Graph:
     Returns:
         A new graph of those nodes, in their old order, with every edge among them.
     """
+    require_graph(graph=graph)
     names: list[Hashable] = list(graph)
     index = {name: i for i, name in enumerate(names)}
     pairs = np.array([(index[u], index[v]) for u, v in graph.edges()], np.int64).reshape(-1, 2)
@@ -66,10 +69,9 @@ def _choose_nodes(
     count: int, sources: Indices, targets: Indices, nodes: int, *, seed: int, where: str
 ) -> tuple[Indices, str]:
     """The sorted indices of a sample among ``count`` nodes, and a sentence that describes it."""
-    if nodes < 2:
-        raise UserError(f"nodes must be at least 2, not {nodes}.")
-    if seed < 0:
-        raise UserError(f"seed must be at least 0, not {seed}.")
+    for name, value, least in (("nodes", nodes, 2), ("seed", seed, 0)):
+        if not isinstance(value, Integral) or value < least:
+            raise UserError(f"{name} must be at least {least}, and a whole number, not {value!r}.")
     if nodes >= count:
         return np.arange(
             count

@@ -9,6 +9,7 @@ import pandas as pd
 
 from wmprobe.errors import UserError
 from wmprobe.graphs.listing import Listing, counted, listed, shown
+from wmprobe.text import composed
 
 _MOST_NAMES_COMPARED = 200_000
 
@@ -42,6 +43,22 @@ def simplify(listing: Listing, *, directed: bool | None, reverse: bool) -> Listi
     if isinstance(listing.names, list) and count <= _MOST_NAMES_COMPARED:
         notes += _doubts_about(listing.names)
     return replace(listing, sources=sources, targets=targets, notes=notes)
+
+
+def with_composed_accents(listing: Listing, *, keep_single: bool) -> Listing:
+    """An accent may be a character of its own, or part of its letter: the name is the same.
+
+    With ``keep_single``, a name that has one spelling in the listing keeps that.
+    """
+    names = listing.names if isinstance(listing.names, list) else []
+    accented = {t for t in (*names, *listing.label_names) if isinstance(t, str) and not t.isascii()}
+    spelling = {text: composed(text) for text in accented if composed(text) != text}
+    if keep_single:
+        spelling = {text: twin for text, twin in spelling.items() if twin in accented}
+    if not spelling:
+        return listing
+    listing.notes.append(f"Joined accents to their letters in {listed(sorted(spelling.values()))}.")
+    return listing.respelt(lambda text: spelling.get(text, text))
 
 
 def _direction_note(stated: bool | None, asked: bool | None) -> str:
@@ -92,7 +109,7 @@ def _look_alikes(texts: Sequence[str], what: str) -> list[str]:
 
 
 def _doubts_about(names: Sequence[Hashable]) -> list[str]:
-    """Names are never altered, so point out those that look like slips."""
+    """Point out those that look like slips."""
     texts = [name for name in names if isinstance(name, str)]
     notes = _look_alikes(texts, "names")
     words = [name for name in texts if not name.isdigit()]

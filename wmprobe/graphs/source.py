@@ -13,7 +13,7 @@ import numpy as np
 
 from wmprobe.errors import UserError
 from wmprobe.graphs.attributes import LABELS, LOCATION, POSITION, edge_labels, positions
-from wmprobe.graphs.families import Family, FreshFamily, Regular
+from wmprobe.graphs.families import MOST_EDGES, Family, FreshFamily, Regular
 from wmprobe.graphs.generate import FAMILIES, is_generator, parse_generator
 from wmprobe.graphs.moves import with_moves
 from wmprobe.graphs.read import read_graph
@@ -178,4 +178,10 @@ def _generate(generator: Family, *, seed: int, fresh: bool, reading: dict[str, A
             "Reading options do not apply to fresh graphs. Set their size in the generator, "
             "as in random:nodes=20,edges=40."
         )
-    return GraphSource(tuple(generator.draw_graphs(3 * FRESH_GRAPHS_A_SPLIT, rng)), generator)
+    stored = 3 * FRESH_GRAPHS_A_SPLIT
+    if generator.n_edges > MOST_EDGES // stored:
+        raise UserError(
+            f"{generator.name}: the limit for fresh graphs is {MOST_EDGES // stored:,} edges each. "
+            "Make them smaller, or add count=1 to train on one."
+        )
+    return GraphSource(tuple(generator.draw_graphs(stored, rng)), generator)

@@ -37,13 +37,16 @@ _DAMAGE = (
 _CLUTTER = re.compile(r"(?i)(^|/)(__MACOSX/|\.[^./]|(readme|licen[cs]e|citation|thumbs)[^/]*$)")
 _GRAPH_NAME = re.compile(
     r"(?i)^out\.|edge|links|\.(graphml|gml|gexf|net|paj|mtx|osm|cites|col|clq|gr|dimacs|adjlist)\b"
+    r"|\.(dot|gv|ttl|nt)\b"
 )
-_TABLE_NAME = re.compile(r"(?i)^(?!.*(node|vertices|label|feat)).*\.(csv|tsv|json)\b")
+_TABLE_NAME = re.compile(r"(?i)^(?!.*(node|vertices|label|feat)).*\.(csv|tsv|json|xlsx)\b")
 
 
 class Unpacked(NamedTuple):
     data: bytes
     name: str
+    member: str | None
+    """The member that was asked for, if no archive has used it."""
     notes: list[str]
 
 
@@ -52,10 +55,8 @@ def unpack(path: Path, *, member: str | None, where: str) -> Unpacked:
     data, name, notes = _read(path, where), path.name, []
     for _ in range(limits.ARCHIVE_DEPTH + 1):
         packing = next((kind for kind, magic in _PACKINGS.items() if re.match(magic, data)), None)
-        if packing is None:
-            if member is not None:
-                notes.append("Ignored --member: the file is not an archive.")
-            return Unpacked(data, name, notes)
+        if packing is None or is_workbook(data):
+            return Unpacked(data, name, member, notes)
         try:
             if packing in _STREAMS:
                 data = _bounded(_STREAMS[packing](BytesIO(data)), where)
@@ -77,6 +78,17 @@ def unpack(path: Path, *, member: str | None, where: str) -> Unpacked:
     raise UserError(
         f"{where}: packed deeper than the limit of {limits.ARCHIVE_DEPTH} layers. Unpack it first."
     )
+
+
+def is_workbook(data: bytes) -> bool:
+    """Whether bytes are an Excel workbook, which is a zip archive too."""
+    try:
+        return (
+            data.startswith(b"PK")
+            and "xl/workbook.xml" in zipfile.ZipFile(BytesIO(data)).namelist()
+        )
+    except _DAMAGE:
+        return False
 
 
 def _read(path: Path, where: str) -> bytes:
@@ -116,7 +128,9 @@ def _from_zip(data: bytes, member: str | None, where: str) -> tuple[bytes, str, 
     with zipfile.ZipFile(BytesIO(data)) as archive:
         names = [name for name in archive.namelist() if not name.endswith("/")]
         if {"[Content_Types].xml", "mimetype"} & set(names):
-            raise UserError(f"{where} is a spreadsheet or a document. Save the edges as CSV.")
+            raise UserError(
+                f"{where} is a spreadsheet or a document. Save the edges as .xlsx or CSV."
+            )
         name = _choose(names, member, where)
         size = archive.getinfo(name).file_size
         return _bounded(archive.open(name), where, size), name, len(names) - 1

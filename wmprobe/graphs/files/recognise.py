@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from wmprobe.errors import UserError, require_choice
-from wmprobe.graphs.files.archives import unpack
+from wmprobe.graphs.files.archives import is_workbook, unpack
 from wmprobe.graphs.files.text import Text, as_text
-from wmprobe.graphs.formats import gml, nodelink, ntriples, numbered, osm, pajek, xmlgraphs
+from wmprobe.graphs.files.workbook import sheet_text
+from wmprobe.graphs.formats import dot, gml, nodelink, numbered, osm, pajek, rdf, xmlgraphs
 from wmprobe.graphs.listing import Listing
 from wmprobe.graphs.options import ReadOptions
 from wmprobe.graphs.tables.read import TABLE_FORMATS, read_table
@@ -18,7 +19,9 @@ _WITH_ATTRIBUTES: dict[str, Callable[[Text, ReadOptions], Listing]] = {
     "gexf": xmlgraphs.read_gexf,
     "gml": gml.read_gml,
     "node-link": nodelink.read_node_link,
-    "n-triples": ntriples.read_n_triples,
+    "n-triples": rdf.read_n_triples,
+    "turtle": rdf.read_turtle,
+    "dot": dot.read_dot,
 }
 _PARSERS: dict[str, Callable[[Text], Listing]] = {
     "osm": osm.read_osm,
@@ -31,7 +34,9 @@ FORMATS = (*TABLE_FORMATS, *_WITH_ATTRIBUTES, *_PARSERS)
 _FOR_ANY_FILE = ("format", "encoding", "member")
 
 _SIGNATURES = {
+    "turtle": r"^ ?(?i:@?prefix [\w.-]*: ?<|@?base <)|^ ?<[^>\s]*>\s(a|<[^>\s]+>) [^\t\n]*[;,] ?$",
     "n-triples": r"\A\s*(?>(#.*+\n)*)(<[^>\n]*>|_:\S+) ?<[^>\n]+> ?[<_\"].*\. ?(#.*)?$",
+    "dot": r'(?i:(^|\*/) ?(strict\s)?(di)?graph\b\s?("[^"\n]*"|[\w.]+)?\s*\{(?![}\']))',
     "node-link": r"""\A\s*(?>((//|/\*).*+\n)*)(\{\s*["']|\[\s*[\[{"]|[\[{][\s\]}]*\Z)""",
     "graphml": r"(^|>)[ \t]*<(\w+:)?graphml[\s>]",
     "gexf": r"(^|>)[ \t]*<(\w+:)?gexf[\s>]",
@@ -47,11 +52,7 @@ _FOREIGN = {
     r"\A\s*<(\?xml|!--|!DOCTYPE|[\w:]+(\s+[\w:]+=|>\s*<(?=[\s\S]*(</|/>))))": (
         "XML, but not GraphML, GEXF or OpenStreetMap, or it is cut short. Export it as one of those"
     ),
-    r"^(@prefix|PREFIX) [\w.-]*: ?<": "Turtle. Convert it to N-Triples",
     r"\Aversion https://git-lfs": "a Git LFS pointer. Fetch the file itself with 'git lfs pull'",
-    r'(?i:^[ \t]*(strict )?(di)?graph\b[ \t]*("[^"\n]*"|\w+)?\s*\{(?![}\']))': (
-        "Graphviz DOT. Convert it to GML, for one with gv2gml"
-    ),
     r"(?i:\A\s*(nodedef>|dl\s+n\s*=|dl\s*\n|LEDA\.GRAPH|>>(graph|sparse)6<<|\(tlp ))": (
         "in a format that wmprobe does not read. Export it as GraphML or as an edge list"
     ),
@@ -62,10 +63,16 @@ def read_file(path: Path, options: ReadOptions, *, where: str) -> Listing:
     """The nodes and edges in a file, with notes on how it was read."""
     if options.format is not None:
         require_choice("format", options.format, FORMATS)
-    data, name, unpacked = unpack(path, member=options.member, where=where)
-    text, decoded = as_text(data, encoding=options.encoding, where=where, name=name)
+    data, name, member, unpacked = unpack(path, member=options.member, where=where)
+    if is_workbook(data):
+        text, decoded = sheet_text(data, sheet=member, where=where, name=name)
+        kind, options = options.format, options.but(sep="\t")
+    else:
+        text, decoded = as_text(data, encoding=options.encoding, where=where, name=name)
+        kind = options.format or _recognise(text)
+        if member is not None:
+            unpacked.append("Ignored --member: the file is not an archive.")
     del data
-    kind = options.format or _recognise(text)
     if kind in _WITH_ATTRIBUTES:
         listing = replace(_WITH_ATTRIBUTES[kind](text, options), format=kind)
         listing.notes += options.unused(used=(*_FOR_ANY_FILE, "labels", "name_from"), by=kind)
@@ -73,12 +80,15 @@ def read_file(path: Path, options: ReadOptions, *, where: str) -> Listing:
         listing = replace(_PARSERS[kind](text), format=kind)
         listing.notes += options.unused(used=_FOR_ANY_FILE, by=kind)
     else:
-        listing = read_table(text, replace(options, format=kind))
+        listing = read_table(text, options.but(format=kind))
     return replace(listing, name=path.name, notes=[*unpacked, *decoded, *listing.notes])
 
 
 def _recognise(text: Text) -> str | None:
     """The format, or None for a table, whose kind depends on its shape."""
+    suffix = Path(text.name).suffix.lower()
+    if suffix in (".ttl", ".trig"):
+        return "turtle"
     # Runs of blank lines would make the searches below quadratic.
     head = re.sub(r"[ \t]+", " ", re.sub(r"\n\s+", "\n", text.head))
     for kind, signature in _SIGNATURES.items():
@@ -88,7 +98,6 @@ def _recognise(text: Text) -> str | None:
         if re.search(signature, head, re.MULTILINE):
             raise UserError(f"{text.where} is {what}. (If it is a table, pass --format edgelist.)")
     # Only the suffix tells these from an edge list with further columns.
-    suffix = Path(text.name).suffix.lower()
     if suffix in (".tgf", ".lgl", ".metis"):
         raise UserError(f"{text.where}: wmprobe does not read {suffix} files. Export an edge list.")
     return "adjlist" if suffix == ".adjlist" else None

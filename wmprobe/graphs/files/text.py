@@ -15,7 +15,7 @@ _BINARY = {
     rb"\x80[\x02-\x05]": "a Python pickle, which could run code. Load it yourself",
     rb"\x93NUMPY": "a NumPy array. Load it yourself and pass the array to read_graph",
     rb"PAR1\x15|ARROW1\x00": "a Parquet or Arrow table. Save it as CSV",
-    rb"\xd0\xcf\x11\xe0": "a spreadsheet or a document. Save the edges as CSV",
+    rb"\xd0\xcf\x11\xe0": "a spreadsheet or a document. Save the edges as .xlsx or CSV",
     rb"\x00\x00\x00.\x0a\x09OSMHeader": "OpenStreetMap PBF. Convert it to XML",
     rb"%PDF-|\x89PNG|\xff\xd8\xff": "a picture or a PDF. Give an edge list",
     rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": "a 7z, RAR or Zstandard archive. Unpack it first",

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
+import numpy as np
 from networkx.readwrite.gml import unescape
 
 from wmprobe.errors import UserError
 from wmprobe.graphs.files.text import Text
 from wmprobe.graphs.formats.declared import Declared
-from wmprobe.graphs.listing import Listing, shown
+from wmprobe.graphs.listing import Listing, settle_mixed, shown
 from wmprobe.graphs.options import ReadOptions
 from wmprobe.text import check_nesting
 
@@ -16,8 +18,9 @@ _SPACE = rb"(?>(?:\s++|#[^\n]*+)*)"
 # Some writers escape a quote as \"; at the end of a line or a bracket it closes the string.
 _STRING = rb'"((?>(?:[^"]++|(?<=\\)"(?! *[\n\]]))*))"'
 _ENTRY = re.compile(
-    _SPACE + rb'(?:(\])|([A-Za-z_][\w.-]*+)\s*+(?:(\[)|%b|([^\s\[\]"]++)))' % _STRING
+    _SPACE + rb'(?:(\])|([A-Za-z_\x80-\xff][^\s\[\]"]*+)\s*+(?:(\[)|%b|([^\s\[\]"]++)))' % _STRING
 )
+_BARE_ID = re.compile(rb'(?m)^([ \t]*+(?:id|source|target) )(?!"|.* (?:target|label) )(.+)$')
 _NEEDED: dict[tuple[str, ...], tuple[str, ...]] = {
     ("graph", "node"): ("id",),
     ("graph", "edge"): ("source", "target"),
@@ -29,18 +32,33 @@ def read_gml(text: Text, options: ReadOptions) -> Listing:
     """Labels are the names. A graph without ``directed 1`` is undirected, as GML defines."""
     graph = Declared(text.where, options)
     directed: bool | None = None
+    own_directions: list[str] = []
+    if re.search(r'(?m)^[ \t]*+Creator "Gephi', text.head):
+        text = replace(text, data=_BARE_ID.sub(_quoted_id, text.data))
     for path, values, position in _blocks(text):
         if missing := [key for key in _NEEDED.get(path, ()) if key not in values]:
             raise _error(text, position, f"this {path[-1]} has no {missing[0]}. Add it.")
         if path == ("graph", "node"):
             graph.declare(values["id"], values.get("label", values.get("name")), values)
         elif path == ("graph", "edge"):
+            own_directions.append(values.pop("directed", ""))
             graph.add_edge(values.pop("source"), values.pop("target"), values)
         elif path == ("graph",):
             if directed is not None:
                 raise _error(text, position, "a second graph. Save each in a file of its own.")
-            directed = values.get("directed", "0").lower() not in ("0", "false")
-    return graph.named(directed, by_label=True)
+            directed = _is_true(values.get("directed", "0"))
+    # Gephi states the direction of each edge in a mixed graph.
+    two_way = [not (_is_true(own) if own else directed) for own in own_directions]
+    return settle_mixed(graph.named(True, by_label=True), np.flatnonzero(two_way))
+
+
+def _is_true(value: str) -> bool:
+    return value.lower() not in ("0", "false")
+
+
+def _quoted_id(line: re.Match[bytes]) -> bytes:
+    """Gephi writes an id without quotes, whatever spaces and brackets it holds."""
+    return b'%b"%b"' % (line[1], line[2].strip().replace(b"&", b"&amp;").replace(b'"', b"&quot;"))
 
 
 def _blocks(text: Text) -> Iterator[_Block]:

@@ -45,7 +45,7 @@ def read_node_link(text: Text, options: ReadOptions) -> Listing:
     _refuse_matrix(links, text)
     notes: list[str] = []
     if links and all(isinstance(link, list) and len(link) in (2, 3, 4) for link in links):
-        links, notes = arrange_rows(links, options, where=text.where, refuse_doubt=False)
+        links, notes = arrange_rows(links, options, where=text.where)
     edges = list(_edges(links, text))
     ends = {end for edge in edges for end in edge[:2]}
     numeric = all(isinstance(end, _Number) for edge in edges for end in edge[:2])

@@ -1,12 +1,13 @@
 """The streets in OpenStreetMap XML."""
 
+import re
 from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
 
 from wmprobe.graphs.files.text import Text
-from wmprobe.graphs.formats.xmlwalk import walk
+from wmprobe.graphs.formats.xmlwalk import Tag, walk
 from wmprobe.graphs.listing import Listing, NamedEdges, counted
 
 _NOT_BUILT_OR_NOT_A_WAY = frozenset(
@@ -38,6 +39,12 @@ def read_osm(text: Text) -> Listing:
             with suppress(KeyError, ValueError):
                 given = tag.attributes
                 located[given["id"]] = float(given["lon"]), float(given["lat"])
+        elif tag.closes and _reports_failure(tag):
+            raise text.error(
+                tag.line,
+                f"the server's answer is incomplete: it says {tag.text.strip()!r:.200}. "
+                "Download it again, with a longer timeout or for a smaller area.",
+            )
         elif tag.parent == "way" and not tag.closes:
             if tag.name == "nd":
                 points.append(tag.required("ref", text))
@@ -69,6 +76,12 @@ def read_osm(text: Text) -> Listing:
     else:
         listing.notes.append("Some points have no coordinates, so moves get no compass directions.")
     return listing
+
+
+def _reports_failure(tag: Tag) -> bool:
+    """Out of time or memory, Overpass ends its data with a remark, and the main API an error."""
+    failed = re.search(r"(?i)error|timed out|out of memory", tag.text)
+    return tag.name == "error" or (tag.name == "remark" and bool(failed))
 
 
 def _is_street(tags: dict[str, str], attributes: dict[str, str]) -> bool:

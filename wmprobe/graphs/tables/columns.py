@@ -8,7 +8,8 @@ from wmprobe.errors import UserError, suggestion
 from wmprobe.graphs.described import LABEL_NAMES, is_direction, plain
 from wmprobe.graphs.listing import listed, shown
 from wmprobe.graphs.options import ReadOptions
-from wmprobe.graphs.tables.rows import is_number
+from wmprobe.graphs.tables.rows import DATE, is_number
+from wmprobe.graphs.tables.triples import are_facts, are_triples, could_be_triples, has_three
 
 Pair = tuple[int, int]
 
@@ -46,7 +47,6 @@ _NOUNS = (
     _FILLERS | _MEASURES | _set("user person friend item author paper gene protein actor unnamed")
 )
 _INDEX = re.compile(r"(?i)|#|unnamed: ?\d+|(edge|link|row)?[ _]?(id|index|no\.?|nr\.?|number)|row")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}\b")
 _FIXED_PAIRS = (
     (r":start_id(\(.*\))?", r":end_id(\(.*\))?"),
     (r"(current[ _]?)?state", r"(next|new)([ _]?state)?|state[ _]?next"),
@@ -128,31 +128,8 @@ def _evident_label(names: list[str], values: Sequence[Sequence[str]], ends: Pair
     ]
     if named := [i for i in others if names and plain(names[i]) in LABEL_NAMES]:
         return min(named, key=lambda i: LABEL_NAMES.index(plain(names[i])))
-    between = others == [1] and _has_three(values) and not (names and is_measure(names[1]))
+    between = others == [1] and has_three(values) and not (names and is_measure(names[1]))
     return 1 if between and (are_triples(values) or not any(map(is_number, values[1]))) else None
-
-
-def are_triples(values: Sequence[Sequence[str]]) -> bool:
-    """Whether three columns are subjects, relations and objects: only the outer two share names.
-
-    Numbers are shared by chance, as between users and their ratings, so they count only around
-    a few words that repeat.
-    """
-    if not _has_three(values):
-        return False
-    subjects, relations, objects = (set(column) - {""} for column in values[:3])
-    shared = subjects & objects
-    if not shared or not relations or relations & (subjects | objects):
-        return False
-    if not all(map(is_number, shared)):
-        return True
-    few = len(relations) <= min(len(values[1]) / 2, len(subjects), len(objects))
-    return few and not any(map(is_number, relations))
-
-
-def _has_three(values: Sequence[Sequence[str]]) -> bool:
-    """A separator at the end of each row makes no column."""
-    return len(values) >= 3 and not any(map(any, values[3:]))
 
 
 def _choose_ends(
@@ -172,7 +149,7 @@ def _choose_ends(
     # pandas heads unnamed columns 0, 1, 2..., where 1 and 2 are not the two ends.
     unnamed = not names or ("0" in names and is_counter([name for name in names if name]))
     if not unnamed and (pair := named_pair(names, where)):
-        if min(pair) > 1 and all(map(_DATE.match, values[pair[0]])):
+        if min(pair) > 1 and all(map(DATE.match, values[pair[0]])):
             raise UserError(f"{where}: {shown(names[pair[0]])} holds dates, not nodes. {_ASK} 1,2.")
         return pair
     if names and [name.casefold() for name in names[:2]] == ["id", "label"]:
@@ -186,14 +163,22 @@ def _choose_ends(
     if len(left) < 2:
         found = f" among {listed(names)}" if names else ""
         raise UserError(f"{where}: found no two columns of nodes{found}. {_ASK} 1,2.")
-    if left == [0, 1, 2] and _has_three(values):
-        is_relation = bool(names) and plain(names[1]) in (*LABEL_NAMES, "p", "r")
-        if (unnamed and are_triples(values)) or (is_relation and set(values[0]) & set(values[2])):
+    is_relation = len(names) > 2 and plain(names[1]) in (*LABEL_NAMES, "p", "r")
+    may_be_triples = left == [0, 1, 2] and has_three(values) and (unnamed or is_relation)
+    if may_be_triples:
+        linked = are_triples(values) if unnamed else set(values[0]) & set(values[2])
+        if linked or are_facts(values):
             return 0, 2
     if rival := _rival(left[:12], values):
         raise UserError(
             f"{where}: the nodes could be in columns {left[0] + 1} and {left[1] + 1}, or in "
             f"{rival[0] + 1} and {rival[1] + 1}. {_ASK} {rival[0] + 1},{rival[1] + 1}."
+        )
+    if may_be_triples and could_be_triples(values):
+        raise UserError(
+            f"{where}: {listed([column[0] for column in values[:3]])} could be a subject, a "
+            "relation and an object, or an edge and its label. Pass --labels 2 or --labels 3 "
+            "for the label's column, or --columns 1,2 for those of the nodes."
         )
     return left[0], left[1]
 

@@ -11,10 +11,12 @@ import pyarrow as pa
 from wmprobe.graphs import limits
 from wmprobe.graphs.listing import Listing, counted, listed, settle_mixed, shown
 from wmprobe.graphs.options import ReadOptions
-from wmprobe.graphs.tables.layout import TWO_WAY, Layout, find_layout, one_column
-from wmprobe.graphs.tables.rows import MISSING, SPACES, Row, Table, filled, is_number
+from wmprobe.graphs.tables.layout import OWN_HEADER, TWO_WAY, Layout, find_layout, one_column
+from wmprobe.graphs.tables.rows import MISSING, SPACES, Row, Table, filled, is_count, is_number
 
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
+_GUARD = re.compile(r"^'(?=[=+\-@])")
+"""What wmprobe writes before a cell that a spreadsheet would run as a formula."""
 _BATCH = 1 << 14
 
 
@@ -49,6 +51,8 @@ def read_edge_list(table: Table, rows: list[Row], options: ReadOptions) -> Listi
         listing.labels = pd.Categorical.from_codes(
             np.array(codes), pd.Index(list(labels)[1:], dtype=object)
         )
+    if header and header[:3] == OWN_HEADER and b"'" in table.text.data:
+        listing = listing.respelt(lambda name: _GUARD.sub("", name))
     listing.notes = [note, *layout.notes(), *odd.notes]
     odd.check_last(*last, listing)
     if header is None and options.header is None:
@@ -85,22 +89,18 @@ def _is_two_way(table: Table, row: Row, column: int) -> bool:
 def _refuse_size_line(table: Table, first: Row, listing: Listing) -> None:
     """A first row of 'nodes edges', or 'rows columns entries', reads just like an edge."""
     number, cells = first
-    if not all(map(_is_count, cells)) or cells[:-1] not in (cells[:1], cells[:1] * 2):
+    if not all(map(is_count, cells)) or cells[:-1] not in (cells[:1], cells[:1] * 2):
         return
     nodes, edges = int(cells[0]), int(cells[-1])
     if edges != len(listing.sources) - 1 or edges < 2:
         return
     rest = [listing.names[i] for i in np.union1d(listing.sources[1:], listing.targets[1:])]
-    if len(rest) <= nodes and all(_is_count(name) and int(str(name)) <= nodes for name in rest):
+    if len(rest) <= nodes and all(is_count(name) and int(str(name)) <= nodes for name in rest):
         raise table.text.error(
             number,
             f"{shown(' '.join(cells))} could be an edge, or the numbers of nodes and edges. "
             "Pass --no-header to keep it, or --header to skip it.",
         )
-
-
-def _is_count(name: object) -> bool:
-    return str(name).isdecimal() and len(str(name)) < 12
 
 
 class _OddRows:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from wmprobe.graphs.listing import listed
 from wmprobe.graphs.options import ReadOptions
 from wmprobe.graphs.tables.columns import (
-    are_triples,
     is_counter,
     is_measure,
     names_endpoints,
@@ -14,6 +13,7 @@ from wmprobe.graphs.tables.columns import (
 )
 from wmprobe.graphs.tables.rows import MISSING, SPACES, Row, Table, filled, is_number
 from wmprobe.graphs.tables.separator import MOST_TITLE_ROWS, usual
+from wmprobe.graphs.tables.triples import are_triples
 
 
 def count_titles(table: Table, rows: list[Row]) -> int:

@@ -12,6 +12,8 @@ from wmprobe.graphs.tables.header import columns_of, commented_header, has_heade
 from wmprobe.graphs.tables.rows import MISSING, Row, Table, is_number
 from wmprobe.graphs.tables.separator import usual
 
+OWN_HEADER = ["source", "target", "label"]
+"""That of the CSV which wmprobe writes."""
 TWO_WAY = {"directed": False, "undirected": True, "mutual": True}
 
 
@@ -56,14 +58,6 @@ class Layout:
             notes.append(
                 f"Dropped {', '.join(map(name, others[:6]))}{more} (see --columns, --labels)."
             )
-        if self.width == 3 and others == [2] and self.header is None:
-            _, middle, last = map(set, self.values)
-            if (
-                len(middle) <= len(last)
-                and not any(map(is_number, middle))
-                and middle.isdisjoint(self.values[0])
-            ):
-                notes.append("If each row is a subject, a relation and an object, pass --labels 2.")
         weights = [i for i in others if name(i).lower() in ("'weight'", "'value'")]
         if any({"0", "0.0"} & set(self.values[i]) for i in weights):
             notes.append("Rows of weight 0 are edges like the others.")

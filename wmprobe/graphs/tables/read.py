@@ -1,7 +1,7 @@
 """Read a table of text as an edge list, an adjacency list, a matrix or a program's export."""
 
 import re
-from dataclasses import replace
+from itertools import takewhile
 
 from wmprobe.errors import UserError
 from wmprobe.graphs.files.text import Text
@@ -12,7 +12,7 @@ from wmprobe.graphs.tables.edgelist import read_edge_list
 from wmprobe.graphs.tables.exports import EXPORTS, find_export, read_sif
 from wmprobe.graphs.tables.header import count_titles
 from wmprobe.graphs.tables.matrix import is_matrix, read_matrix
-from wmprobe.graphs.tables.rows import SPACES, Row, Table, filled
+from wmprobe.graphs.tables.rows import SPACES, Row, Table, filled, is_count
 from wmprobe.graphs.tables.separator import first_of, open_table
 
 
@@ -42,7 +42,7 @@ _SEPARATOR_WORDS = {" ": "white space", "\t": "tabs"}
 def read_table(text: Text, options: ReadOptions) -> Listing:
     """The graph in a table, with notes on every choice that was made in reading it."""
     if options.format == "sif" or (options.format is None and _is_sif(text, options)):
-        options = replace(_split_as_sif(text, options), format="sif")
+        options = _split_as_sif(text, options).but(format="sif")
     table = open_table(text, options)
     rows = first_of(table.rows())
     if not rows:
@@ -50,11 +50,13 @@ def read_table(text: Text, options: ReadOptions) -> Listing:
         raise UserError(f"{text.where}: no edges.{advice}")
     notes = [f"Split at {_SEPARATOR_WORDS.get(table.sep) or repr(table.sep)}."]
     if export := find_export(rows, options):
-        options, rows = replace(options, format=export[0]), export[1]
+        options, rows = options.but(format=export[0]), export[1]
     elif options.format in EXPORTS:
         raise UserError(f"{text.where} lacks the header of a {options.format} export.")
     untitled = options.format in ("adjlist", "sif", *EXPORTS)
     titled = not untitled and not options.lone_nodes and options.header is not False
+    counts = _counts_above(rows) if not untitled and not options.lone_nodes else []
+    rows = rows[len(counts) :]
     if titles := titled and count_titles(table, rows):
         title = shown(" ".join(filter(None, rows[0][1])))
         notes.append(
@@ -65,6 +67,7 @@ def read_table(text: Text, options: ReadOptions) -> Listing:
     remarks = "\n".join(line for number, line in table.remarks if number < rows[0][0])
     listing = _READERS[kind](table, rows, options)
     listing.format, listing.notes = kind, [*notes, *listing.notes, *table.notes()]
+    listing.notes += _check_counts(table, counts, listing)
     if table.attributes:
         listing.notes.append("Dropped the attributes in braces.")
     if options.name_from is not None and kind not in ("sif", *EXPORTS):
@@ -79,9 +82,33 @@ def read_table(text: Text, options: ReadOptions) -> Listing:
     return listing
 
 
+def _counts_above(rows: list[Row]) -> list[Row]:
+    """Lines of one whole number above the data: OpenKE counts edges, and others nodes, or both."""
+    counts = list(takewhile(lambda row: filled(row[1]) == 1 and is_count(row[1][0]), rows[:3]))
+    return counts if len(counts) < min(3, len(rows)) else []
+
+
+def _check_counts(table: Table, counts: list[Row], listing: Listing) -> list[str]:
+    """A count that fits neither the edges nor the nodes may mean that the file is cut short."""
+    if not counts:
+        return []
+    nodes, edges = len(listing.names), len(listing.sources)
+    *first, last = (int(cells[0]) for _, cells in counts)
+    # Above a count of edges, that of nodes may include some with no edge.
+    if (last == edges and first[0] >= nodes) if first else last in (nodes, edges):
+        what = "nodes and edges" if first else "edges" if last == edges else "nodes"
+        return [f"Skipped the count of {what} at the top."]
+    raise table.text.error(
+        counts[-1][0],
+        f"{last:,} stands alone, as a count would, but {counted(edges, 'edge')} among "
+        f"{counted(nodes, 'node')} follow. Is the file cut short? If not, pass --skip-rows "
+        f"{counts[-1][0]}, or --lone-nodes if it names a node.",
+    )
+
+
 def _split_as_sif(text: Text, options: ReadOptions) -> ReadOptions:
     """Tabs separate if there are any, and then a name may hold spaces."""
-    return replace(options, sep=options.sep or ("\t" if b"\t" in text.data else SPACES))
+    return options.but(sep=options.sep or ("\t" if b"\t" in text.data else SPACES))
 
 
 def _is_sif(text: Text, options: ReadOptions) -> bool:

@@ -17,6 +17,7 @@ MARKERS = ("#", "%", "//")
 RULE = re.compile(r"(?>(?:[-=]{3,}+[+|:,;\s]*+)+)|[+|][:\s]*+-[-=+|:\s]*+")
 ATTRIBUTES = re.compile(r"""(?<=[\s,;|])\{(['"].*)?\}\s*$""")
 MISSING = frozenset(("", "-", "na", "n/a", "nan", "null", "none", "#n/a", "."))
+DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}\b")
 _NUMBER = re.compile(r"[-+]?(\d[\d.,\u00a0\u202f]*|\.\d+)([eE][-+]?\d+)?")
 _GLUED = re.compile(r"(#|%|//)[^\s#%!/=*-]")
 _MOST_LINES_IN_A_CELL = 200
@@ -25,6 +26,11 @@ _MOST_LINES_IN_A_CELL = 200
 def is_number(cell: str) -> bool:
     """Whether a cell is a number, with a decimal point or a decimal comma."""
     return bool(_NUMBER.fullmatch(cell))
+
+
+def is_count(cell: object) -> bool:
+    """Whether a cell is a whole number that could count nodes or edges."""
+    return str(cell).isdecimal() and len(str(cell)) < 12
 
 
 def filled(cells: list[str]) -> int:
