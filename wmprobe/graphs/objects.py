@@ -49,7 +49,7 @@ def read_object(source: Any, options: ReadOptions) -> Listing:
         isinstance(source, Iterable)
         and not isinstance(source, bytes)
         and not hasattr(source, "read")
-        and getattr(source, "ndim", 1)
+        and getattr(source, "shape", None) != ()
     ):
         listing = _from_rows(list(map(_plain, _ordered(source))), options)
     else:

@@ -52,7 +52,8 @@ class Unpacked(NamedTuple):
 
 def unpack(path: Path, *, member: str | None, where: str) -> Unpacked:
     """The innermost file. ``member`` chooses among those of an archive."""
-    data, name, notes = _read(path, where), path.name, []
+    data, name = _read(path, where), path.name
+    notes: list[str] = []
     for _ in range(limits.ARCHIVE_DEPTH + 1):
         packing = next((kind for kind, magic in _PACKINGS.items() if re.match(magic, data)), None)
         if packing is None or is_workbook(data):

@@ -48,7 +48,8 @@ def read_table(text: Text, options: ReadOptions) -> Listing:
     if not rows:
         advice = " If its comments are edges, pass --no-comments." if table.remarks else ""
         raise UserError(f"{text.where}: no edges.{advice}")
-    notes = [f"Split at {_SEPARATOR_WORDS.get(table.sep) or repr(table.sep)}."]
+    split = f"Split at {_SEPARATOR_WORDS.get(table.sep) or repr(table.sep)}."
+    notes = [] if options.sep else [split]
     if export := find_export(rows, options):
         options, rows = options.but(format=export[0]), export[1]
     elif options.format in EXPORTS:
