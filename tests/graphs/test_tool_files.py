@@ -70,9 +70,10 @@ def test_the_start_of_an_automaton_is_named():
         ("9\n3 1 0\n1 2 0\n", "line 1: 9 stands alone.*cut short"),
         ("ann,chess,monday\nbob,chess,friday\nann,go,sunday\nbob,go,today\n", "--labels 2"),
         ("Heat|release_year|1995\nUp|release_year|2009\nHeat|run_time|170\n", "--labels 2"),
+        (FOLDER.joinpath("films-kb.txt").read_text().replace("\n", "|0.9\n"), "--labels 2"),
         ("who,event,what\nann,cat,Tom\nbob,cat,Kit\n", "--labels 2"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_damaged_or_ambiguous_files_stop(read, content, message):
     with pytest.raises(UserError, match=message):
@@ -156,6 +157,7 @@ def test_cells_are_read_as_excel_shows_them(read):
 def test_a_sheet_is_chosen_by_its_name(read):
     edges, other = [["source", "target"], ["a", "b"]], [["source", "target"], ["c", "d"]]
     assert list(read(workbook(Nodes=other, Edges=edges))) == ["a", "b"]
+    assert list(read(workbook(About=[["Made", "today"]], May=edges))) == ["a", "b"]
     assert list(read(workbook(May=edges, June=other), member="June")) == ["c", "d"]
     with pytest.raises(UserError, match=r"'May', 'June'.*--member"):
         read(workbook(May=edges, June=other))

@@ -6,12 +6,15 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from io import BytesIO, StringIO
+from itertools import islice
 from typing import Any
 
 from wmprobe.errors import UserError, suggestion
 from wmprobe.graphs import limits
 from wmprobe.graphs.files.text import Text
 from wmprobe.graphs.listing import counted, listed, shown
+from wmprobe.graphs.tables.columns import names_endpoints
+from wmprobe.graphs.tables.separator import MOST_TITLE_ROWS, SAMPLE_ROWS
 
 
 def sheet_text(data: bytes, *, sheet: str | None, where: str, name: str) -> tuple[Text, list[str]]:
@@ -55,16 +58,21 @@ def _choose(sheets: list[Any], wanted: str | None, where: str) -> Any:
         if wanted not in titles:
             raise UserError(f"{where} has no sheet {wanted!r}.{suggestion(wanted, titles)}")
         return titles[wanted]
-    found = [
-        title
+    tops = {
+        title: [[cell for cell in row if cell] for row in islice(_rows(sheet, where), SAMPLE_ROWS)]
         for title, sheet in titles.items()
-        if sheet.sheet_state == "visible" and any(_rows(sheet, where))
-    ]
-    found = [title for title in found if re.search(r"(?i)\b(edge|link)", title)] or found
+        if sheet.sheet_state == "visible"
+    }
+    tables = [title for title, rows in tops.items() if any(len(row) > 1 for row in rows)]
+    found = (
+        [title for title in tables if re.search(r"(?i)\b(edge|link)", title)]
+        or [title for title in tables if any(map(names_endpoints, tops[title][:MOST_TITLE_ROWS]))]
+        or tables
+    )
     if len(found) > 1:
         raise UserError(f"{where} has several sheets: {listed(found)}. Choose one with --member.")
     if not found:
-        raise UserError(f"{where}: its sheets are empty or hidden, so it has no edges.")
+        raise UserError(f"{where}: no visible sheet has two columns, so it has no edges.")
     return titles[found[0]]
 
 

@@ -174,7 +174,8 @@ def _choose_ends(
             f"{where}: the nodes could be in columns {left[0] + 1} and {left[1] + 1}, or in "
             f"{rival[0] + 1} and {rival[1] + 1}. {_ASK} {rival[0] + 1},{rival[1] + 1}."
         )
-    if may_be_triples and could_be_triples(values):
+    more_columns = unnamed and left[:3] == [0, 1, 2] and are_facts(values[:3])
+    if more_columns or (may_be_triples and could_be_triples(values)):
         raise UserError(
             f"{where}: {listed([column[0] for column in values[:3]])} could be a subject, a "
             "relation and an object, or an edge and its label. Pass --labels 2 or --labels 3 "
