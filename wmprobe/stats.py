@@ -47,9 +47,6 @@ def binomial(observed: float, trials: float) -> Estimate:
     return Estimate(observed, float(low), float(high))
 
 
-wilson = binomial
-
-
 def share(hits: ArrayLike, *, groups: ArrayLike, seed: int = 0) -> Estimate:
     """The share of trials that succeeded, where those of a group may depend on each other.
 
@@ -83,7 +80,8 @@ def difference(
         return UNMEASURED
     value, low, high = mean(change, groups=groups, seed=seed)
     unseen = binomial(0.0, len(np.unique(np.asarray(groups)))).ci_high
-    low, high = np.fmin(low, value - unseen), np.fmax(high, value + unseen)
+    low = np.fmin(low, value - unseen * (1 + value))
+    high = np.fmax(high, value + unseen * (1 - value))
     return Estimate(value, low, high).within(-1, 1)
 
 

@@ -1,6 +1,7 @@
-"""Baselines that follow listed edges and do not search. Their scores are exact, not sampled."""
+"""Walkers: they follow listed edges, and do not search."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 from wmprobe.graphs.source import Node
 from wmprobe.tasks.definitions import EXACT, PathTask
@@ -8,6 +9,9 @@ from wmprobe.tasks.verdicts import CORRECT, PathReply, Query, Successors
 
 _STEPS_OF_ANY_PATH = 32
 """How far a walker may wander where an answer can have any length."""
+
+Choose = Callable[[list[Node], list[Node]], Node]
+"""From a walk so far and the successors of its last node, the next node."""
 
 
 def walker_score(
@@ -37,23 +41,36 @@ def listings(truth: Successors) -> Counter[Node]:
     return Counter(node for u, onward in truth.items() for v in onward for node in (u, v))
 
 
-def greedy_walk(
-    query: Query, truth: Successors, *, task: PathTask = EXACT, listed: Counter[Node] | None = None
-) -> list[Node]:
-    """The strongest walker that we know of. At each step it looks one edge ahead for the target,
-    avoids dead ends and revisits, and prefers the nodes that are listed most often."""
-    walk, counts = [query.source], listings(truth) if listed is None else listed
-
-    def merit(node: Node) -> tuple[bool, bool, bool, int]:
-        onward = truth.get(node, ())
-        arrives = task.can_copy(query, len(walk), node, truth) and query.target in onward
-        return arrives, bool(onward), node not in (*walk, query.target), counts[node]
-
+def guided_walk(query: Query, truth: Successors, choose: Choose, task: PathTask) -> list[Node]:
+    """A walk along listed edges that never turns back, then the target copied from the query."""
+    walk = [query.source]
     for step in range(query.length if task.counts_steps else _STEPS_OF_ANY_PATH):
         if task.can_copy(query, step, walk[-1], truth) or not truth.get(walk[-1]):
             break
-        walk.append(max(truth[walk[-1]], key=merit))
+        walk.append(choose(walk, list(truth[walk[-1]])))
     return [*walk, query.target]
+
+
+def arrives(query: Query, step: int, node: Node, truth: Successors, task: PathTask) -> bool:
+    """Whether a walk that has ``node`` after ``step`` edges can end with one more."""
+    return query.target in truth.get(node, ()) and task.can_copy(query, step, node, truth)
+
+
+def greedy_walk(
+    query: Query, truth: Successors, *, task: PathTask = EXACT, listed: Counter[Node] | None = None
+) -> list[Node]:
+    """At each step it looks one edge ahead for the target, avoids dead ends and revisits, and
+    prefers the nodes that are listed most often."""
+    counts = listings(truth) if listed is None else listed
+
+    def choose(walk: list[Node], options: list[Node]) -> Node:
+        def merit(node: Node) -> tuple[bool, bool, bool, int]:
+            ends, new = arrives(query, len(walk), node, truth, task), node not in walk
+            return ends, bool(truth.get(node)), new and node != query.target, counts[node]
+
+        return max(options, key=merit)
+
+    return guided_walk(query, truth, choose, task)
 
 
 def greedy_walker_solves(
