@@ -66,7 +66,7 @@ class _Heading:
         return cls(query, known, task, False), cls(turned, known.backward, task, True)
 
     def promise(self, step: int, node: Node) -> tuple[bool, bool, bool]:
-        """Whether the walk can end from ``node``, whether training's did, and whether it goes on."""
+        """Whether the walk can end from ``node``, one in training did, and it is no dead end."""
         query, onward = self.query, self.known.onward
         left = query.length - step if self.task.counts_steps else 0
         shown = (node, query.target, left) in self.known.tails
