@@ -2,14 +2,17 @@
 
 import os
 from os import PathLike
-from pathlib import Path
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 from wmprobe.models.checkpoint import Checkpoint
-from wmprobe.models.importing import store
+from wmprobe.models.importing.imported import Imported
+from wmprobe.models.importing.store import MANIFEST
 from wmprobe.models.subject import Subject
+from wmprobe.storage import input_folder
 
 
+@checked
 def load(folder: str | PathLike[str], *, device: str = "cpu") -> Subject:
     """Open a folder that ``train`` or ``import`` wrote.
 
@@ -24,9 +27,10 @@ def load(folder: str | PathLike[str], *, device: str = "cpu") -> Subject:
         A ``Checkpoint`` if wmprobe trained the model, and otherwise a subject like those of
         ``wrap``.
     """
-    if os.path.isfile(Path(folder, store.MANIFEST)):  # noqa: PTH113 (pathlib raises on a long name)
-        return store.read_imported(Path(folder), device=device)
-    return Checkpoint.open(Path(folder), device=device)
+    path = input_folder(folder)
+    if os.path.isfile(path / MANIFEST):  # noqa: PTH113 (pathlib raises on a long name)
+        return Imported.open(path, device=device)
+    return Checkpoint.open(path, device=device)
 
 
 def as_subject(ckpt: Subject | str | PathLike[str]) -> Subject:

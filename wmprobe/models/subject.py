@@ -14,6 +14,7 @@ import torch
 from jaxtyping import Int
 from torch import Tensor
 
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, require_choice
 from wmprobe.graphs.source import Edge, GraphSource, Node, as_source
 from wmprobe.models import adapter
@@ -187,6 +188,7 @@ class Subject:
         """The steps that :meth:`at` can go back to."""
         return sorted({0} if self._untrained else set()) + ([self.step] if self.step else [])
 
+    @checked
     def at(self, step: int) -> "Subject":
         """The same task with the weights of an earlier step.
 
@@ -196,6 +198,7 @@ class Subject:
         require_choice("snapshot", step, self.snapshots)
         return (step == 0 and self.untrained) or self
 
+    @checked
     def on(self, graph: Any, *, align: Alignment = "auto", seed: int = 0, **reading: Any) -> Self:
         """The same model with queries about another graph.
 
@@ -249,6 +252,7 @@ class Subject:
             self._tables[name] = self.task_data.held_out(name) if name in SPLITS else unknown
         return self._tables[name]
 
+    @checked
     def queries(self, split: SplitName = "test") -> pd.DataFrame:
         """The queries of one split.
 
@@ -283,6 +287,7 @@ class Subject:
         """Whether there is a record of what training showed the model."""
         return bool(len(self.table("arcs")))
 
+    @checked
     def seen_edges(self, graph: int = 0) -> set[Edge]:
         """The edges that training answers walked, in the direction walked.
 
@@ -300,6 +305,7 @@ class Subject:
             self.task_data, self.format, self.paths, kept, n_ctx=self.runner.shape.n_ctx
         )
 
+    @checked
     def prompts(
         self,
         queries: Queries,
@@ -320,6 +326,7 @@ class Subject:
         """
         return self._prompter(queries, contexts, names)
 
+    @checked
     def tokens(
         self,
         query: Sequence[Any],
@@ -367,6 +374,7 @@ class Subject:
             **decoding,
         )
 
+    @checked
     def replies(
         self,
         prompts: Sequence[PathPrompt],
@@ -396,6 +404,7 @@ class Subject:
         )
         return [prompt.read(tokens) for prompt, tokens in zip(prompts, generated, strict=True)]
 
+    @checked
     def answer(
         self,
         queries: Queries,

@@ -13,7 +13,7 @@ from wmprobe.errors import UserError, require_choice, require_positive
 from wmprobe.graphs.source import GraphSource, as_source
 from wmprobe.models.devices import keep_freed_memory
 from wmprobe.models.importing.imported import Imported
-from wmprobe.models.importing.store import MANIFEST, require_room
+from wmprobe.models.importing.store import MANIFEST
 from wmprobe.models.importing.wrapping import wrap
 from wmprobe.models.loading import load
 from wmprobe.models.subject import Subject
@@ -100,8 +100,6 @@ def run_pretrained(
         own = OwnFiles(folder, inputs=[graph])
         begun = not overwrite and _began(folder, job)
         own.require_room([JOB_FILE, _REPORT])
-        for name in (WALK, EDGE_LIST):
-            require_room(folder / name, overwrite=True)
         if stored := begun and all(
             (folder / name / MANIFEST).exists() for name in (WALK, EDGE_LIST)
         ):

@@ -1,11 +1,12 @@
 """From a query in the user's node names to a prompt: its context, its names and its tokens."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
 from numbers import Integral
 from typing import Any, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -121,16 +122,15 @@ class Prompter:
         names: Sequence[Mapping[Node, int] | None] | None = None,
     ) -> list[PathPrompt]:
         asked = self._as_queries(queries)
-        for what, given in (("contexts", contexts), ("namings", names)):
-            if given is not None and len(given) != len(asked):
-                raise UserError(f"There are {len(asked)} queries but {len(given)} {what}.")
-        listed = [
-            _as_context(c) for c in (contexts if contexts is not None else [None] * len(asked))
-        ]
+        for what, own in (("contexts", contexts), ("namings", names)):
+            if own is not None and len(own) != len(asked):
+                raise UserError(f"There are {len(asked)} queries but {len(own)} {what}.")
+        given = contexts if contexts is not None else [None] * len(asked)
+        listed = [_as_context(self._task_data.source, context) for context in given]
         if self._task_data.config.in_context:
             rows = [row for row, context in enumerate(listed) if context is None]
-            for row, own in zip(rows, self._own([asked[row] for row in rows]), strict=True):
-                listed[row] = own
+            for row, edges in zip(rows, self._own([asked[row] for row in rows]), strict=True):
+                listed[row] = edges
         elif any(context is not None for context in listed):
             raise UserError("A zero-shot model takes no context.")
         if not self._task.states_length:
@@ -140,6 +140,8 @@ class Prompter:
     def _as_queries(self, queries: Queries) -> list[Query]:
         if isinstance(queries, pd.DataFrame):
             queries = queries.to_dict("records")
+        if not isinstance(queries, Iterable):
+            raise UserError(f"Expected a list or a table of queries, not {queries!r:.80}.")
         return [self._as_query(query) for query in queries]
 
     def _as_query(self, given: Any) -> Query:
@@ -162,7 +164,8 @@ class Prompter:
             raise UserError(f"This model knows the lengths 1 to {most}, not {length!r}.")
         if not isinstance(graph, Integral) or not 0 <= int(graph) < graphs:
             raise UserError(f"The graphs are numbered 0 to {graphs - 1}, not {graph!r}.")
-        return Query(source, target, int(length), int(graph))
+        ends = (spelt_as(self._task_data.source, node) for node in (source, target))
+        return Query(next(ends), next(ends), int(length), int(graph))
 
     def _measured(self, queries: list[Query], contexts: list[Context | None]) -> list[Query]:
         """With each query's distance in its context, or else in its graph."""
@@ -219,14 +222,24 @@ class Prompter:
         return prompt
 
 
-def _as_context(context: Iterable[Sequence[Node]] | None) -> Context | None:
+def _as_context(source: GraphSource, context: Iterable[Sequence[Node]] | None) -> Context | None:
     if context is None:
         return None
-    edges = list(context)
+    edges = list(context) if isinstance(context, Iterable) else [context]
     for edge in edges:
         if isinstance(edge, str) or not hasattr(edge, "__len__") or len(edge) != 2:
             raise UserError(f"A context is a list of (u, v) edges; it holds {edge!r}.")
-    return [(u, v) for u, v in edges]
+    return [(spelt_as(source, u), spelt_as(source, v)) for u, v in edges]
+
+
+def spelt_as(source: GraphSource, node: Any) -> Node:
+    """The node as the graph spells it: with its accents composed, or decomposed."""
+    if isinstance(node, str) and not node.isascii():
+        forms = node, normalize("NFC", node), normalize("NFD", node)
+        return next((form for form in forms if form in source.number), node)
+    if not isinstance(node, Hashable):
+        raise UserError(f"A node is text, a number or a tuple, not {node!r:.80}.")
+    return node
 
 
 def require_nodes(source: GraphSource, nodes: Iterable[Node]) -> None:

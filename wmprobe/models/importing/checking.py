@@ -18,12 +18,12 @@ from wmprobe.tasks.rollouts.base import renumbered
 from wmprobe.tasks.rollouts.walk import with_listed_edges
 from wmprobe.tasks.rollouts.writing import transcribe
 from wmprobe.tasks.splits import SplitName
-from wmprobe.tasks.verdicts import CORRECT, MALFORMED
+from wmprobe.tasks.verdicts import CORRECT, MALFORMED, Query, successors
 
 QUERIES = 48
 _ROLLOUTS, _STEPS, _SHOWN_STEPS = 4, 64, 6
 _MOST_SHOWN = 40
-_GOOD_ENOUGH = 0.75
+_GOOD_ENOUGH, _BEYOND_LUCK = 0.75, 0.25
 _ADVICE = "If the model is trained, check"
 
 
@@ -39,6 +39,8 @@ class Check:
     warnings: list[str]
     assumed: list[str] = field(default_factory=list)
     unit: str = "test queries"
+    skilled: bool = False
+    """Whether that is more than random weights reach."""
 
     def __str__(self) -> str:
         rows = [f"{r.position:6} {r.token:6}  {r.text!r:14} {r.span}" for r in self._shown()]
@@ -55,14 +57,54 @@ class Check:
         return rows if len(rows) <= _MOST_SHOWN else rows[:half] + rows[-half:]
 
 
-def check(subject: Subject, *, assumed: Sequence[str], doubts: Sequence[str]) -> Check:
-    """Ask the model a few questions. An untrained model draws no warning for failing them."""
-    found = _paths(subject) if isinstance(subject.task, PathTask) else _rollouts(subject)
+def check(
+    subject: Subject, *, assumed: Sequence[str], doubts: Sequence[str], control: Subject | None
+) -> Check:
+    """Ask the model a few questions. An untrained model draws no warning for failing them.
+    ``control`` is a model that the user says is untrained."""
+    found = _asked(subject)
     if found.warnings and isinstance(subject.task, PathTask) and len(subject.table("queries")):
-        # A model that answers what it was trained on is described rightly, however it generalises.
-        found = replace(found, warnings=_paths(subject, "train").warnings)
+        trained = _paths(subject, "train")
+        found = replace(found, warnings=trained.warnings or _unwalked(subject, found, trained))
     warnings = [*doubts, *([] if subject.step == 0 else found.warnings)]
+    if control is not None and (before := _asked(control)).skilled:
+        warnings.append(
+            f"The model that stands as untrained is right on {before.accuracy:.0%} of "
+            f"{before.trials} {before.unit}, so it looks trained, and as a control it hides what "
+            "the model has learned. Check untrained and training_step."
+        )
     return replace(found, warnings=warnings, assumed=list(assumed))
+
+
+def _asked(subject: Subject) -> Check:
+    return _paths(subject) if isinstance(subject.task, PathTask) else _rollouts(subject)
+
+
+def _unwalked(subject: Subject, test: Check, trained: Check) -> list[str]:
+    """A model that answers only what it was trained on may just generalise badly. But training
+    vouches only for the edges that it walked: are the missed queries those that need others?"""
+    task, walked = subject.paths, successors(subject.seen_edges())
+    answers = subject.answer(_some_queries(subject, "test"))
+    missed = answers[answers["verdict"] != CORRECT]
+    within_reach = [
+        task.solvable(query, walked)
+        and (not task.counts_steps or task.measured(query, walked) == query)
+        for query in map(Query._make, missed.loc[missed["reachable"], list(Query._fields)].values)
+    ]
+    if within_reach.count(False) <= len(missed) / 2:
+        return []
+    return [
+        f"The model is right on {trained.accuracy:.0%} of some training queries, but on only "
+        f"{test.accuracy:.0%} of the test queries, and most that it misses need an edge which "
+        f"trained_on never walks ({len(subject.topology.arcs) - len(subject.table('arcs')):,} of "
+        f"{len(subject.topology.arcs):,}). Is it the right graph, and is it directed?"
+    ]
+
+
+def _some_queries(subject: Subject, split: SplitName) -> pd.DataFrame:
+    queries = subject.queries(split)
+    queries = queries.sample(min(QUERIES, len(queries)), random_state=0)
+    return queries.sort_values("reachable", ascending=False, kind="stable")
 
 
 def _token_table(subject: Subject, written: Written) -> pd.DataFrame:
@@ -72,9 +114,7 @@ def _token_table(subject: Subject, written: Written) -> pd.DataFrame:
 
 
 def _paths(subject: Subject, split: SplitName = "test") -> Check:
-    queries = subject.queries(split)
-    queries = queries.sample(min(QUERIES, len(queries)), random_state=0)
-    prompts = subject.prompts(queries.sort_values("reachable", ascending=False, kind="stable"))
+    prompts = subject.prompts(_some_queries(subject, split))
     said = subject.continuations(prompts)
     replies = [prompt.read(tokens) for prompt, tokens in zip(prompts, said, strict=True)]
     truth = truths(prompts, subject.graphs)
@@ -109,7 +149,9 @@ def _paths(subject: Subject, split: SplitName = "test") -> Check:
     words = [repr(subject.format.word(token)) for token in said[0]]
     answer = " ".join([*words[:_MOST_SHOWN], *(["..."] if len(words) > _MOST_SHOWN else [])])
     table = _token_table(subject, prompts[0].written)
-    return Check(table, f"{answer} ({verdicts[0]})", accuracy, len(prompts), warnings)
+    found = np.mean([v == CORRECT and bool(r.path) for v, r in zip(verdicts, replies, strict=True)])
+    answer, skilled = f"{answer} ({verdicts[0]})", bool(found > _BEYOND_LUCK)
+    return Check(table, answer, accuracy, len(prompts), warnings, skilled=skilled)
 
 
 @torch.no_grad()
@@ -150,4 +192,6 @@ def _rollouts(subject: Subject) -> Check:
     written = Written(told.tokens[0, : told.picks[0, last] + 1].tolist(), answer=stands)
     answer = repr(subject.format.word(int(said[0, last, 0])))
     table = _token_table(subject, written)
-    return Check(table, answer, float(accuracy), int(scored.sum()), warnings, unit="steps")
+    skilled = bool(accuracy > legal.chance[legal.scored].mean() + 2 * _BEYOND_LUCK)
+    trials = int(scored.sum())
+    return Check(table, answer, float(accuracy), trials, warnings, unit="steps", skilled=skilled)

@@ -1,12 +1,12 @@
 """The keys that describe someone's model, in a file or as arguments."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter, ValidationError
 
 from wmprobe.errors import UserError, suggestion
 from wmprobe.graphs.read import read_graph
@@ -26,6 +26,11 @@ QUERY_KEYS = (
 _PATH_KEYS = ("model", "graph", "vocabulary", "trained_on", "test", "untrained", "config")
 _MAY_BE_NAMES = ("model", "graph", "vocabulary", "untrained")
 """A value that is no file may name a model on the Hub, a data set or a generator."""
+_TEXT_KEYS = (
+    *("between", "no_path", "name", "run", "names", "member", "name_from"),
+    *("vocabulary", "trained_on", "test"),
+)
+"""YAML would read the names ``01``, ``NO`` and ``1:30`` in these as 1, false and 90."""
 
 
 class Description(Settings):
@@ -58,6 +63,12 @@ class Description(Settings):
         return {key: getattr(self, key) for key in ("edge", "between", "step", "no_path")}
 
     @property
+    def files(self) -> list[PathLike[str]]:
+        values = (getattr(self, key) for key in _PATH_KEYS)
+        listed = (each for own in values for each in (own if isinstance(own, list) else [own]))
+        return [each for each in listed if isinstance(each, PathLike)]
+
+    @property
     def model_settings(self) -> Mapping[str, Any]:
         if isinstance(self.config, str | PathLike):
             return read_settings(Path(self.config))
@@ -76,9 +87,12 @@ def describe(keys: Mapping[str, Any]) -> Description:
     if "tokenizer" in given:
         given.setdefault("vocabulary", given.pop("tokenizer"))
     if "undirected" in given:
-        given["directed"] = not given.pop("undirected")
+        directed = not _validated("undirected", given.pop("undirected"), bool)
+        if _validated("directed", given.setdefault("directed", directed), bool) != directed:
+            raise UserError("directed and undirected contradict each other. Give one of them.")
     own = [key for key in Description.model_fields if key not in ("queries", "reading")]
-    flags = [key for key in inspect.signature(read_graph).parameters if key not in ("source", *own)]
+    known = inspect.signature(read_graph).parameters
+    flags = [key for key in known if key not in ("source", *own)]
     for key in given.keys() - {*own, *flags, *QUERY_KEYS}:
         raise UserError(f"Unknown key {key!r}.{suggestion(key, [*own, *flags, *QUERY_KEYS])}")
     if not isinstance(given.get("template", ""), str | PromptFormat):
@@ -88,16 +102,34 @@ def describe(keys: Mapping[str, Any]) -> Description:
         )
     if isinstance(given.get("step"), int):
         raise UserError("step is the text between an answer's nodes. Did you mean training_step?")
+    for key in ("edge", "between", "step", "no_path"):
+        if not isinstance(given.get(key, ""), str):
+            raise UserError(f"{key} is text, not {given[key]!r:.80}. In YAML, put it in quotes.")
+    if not isinstance(given.get("names", ""), Iterable):
+        raise UserError(f"names is kept, renamed, a mapping or a list, not {given['names']!r:.80}.")
+    config = given.get("config", {})
+    if not isinstance(config, str | PathLike | Mapping) and not hasattr(config, "__dict__"):
+        raise UserError(f"config is a mapping of settings, or its file, not {config!r:.80}.")
     queries = {key: given.pop(key) for key in QUERY_KEYS if key in given}
-    reading = {key: given.pop(key) for key in flags if key in given}
+    reading = {k: _validated(k, given.pop(k), known[k].annotation) for k in flags if k in given}
     return Description(**given, queries=queries, reading=reading)
+
+
+def _validated(key: str, value: Any, annotation: Any) -> Any:
+    """The value as its type, so that the text ``"false"`` is false."""
+    try:
+        return TypeAdapter(annotation).validate_python(value)
+    except ValidationError as error:
+        raise UserError(f"{key}: {error.errors()[0]['msg']}, not {value!r:.80}.") from None
 
 
 def read_description(path: Path) -> Description:
     """From YAML, JSON or TOML, with paths taken as relative to the file."""
-    keys = read_settings(path)
+    keys = read_settings(path, as_text=_TEXT_KEYS)
     if "tokenizer" in keys:
         keys.setdefault("vocabulary", keys.pop("tokenizer"))
+    if isinstance(words := keys.get("vocabulary"), dict):
+        keys["vocabulary"] = {w: int(t) if str(t).isdigit() else t for w, t in words.items()}
 
     def located(key: str, value: Any) -> Any:
         if isinstance(value, list) and key == "model":

@@ -7,9 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Self
 
+from wmprobe.arguments import checked
 from wmprobe.errors import require_choice
 from wmprobe.models.importing.checking import Check, check
 from wmprobe.models.importing.networks import Network
+from wmprobe.models.importing.store import Contents, read_imported, write_imported
 from wmprobe.models.runners import Runner
 from wmprobe.models.subject import Subject, Tables
 from wmprobe.tasks.formats.base import PromptFormat
@@ -77,10 +79,32 @@ class Imported(Subject):
     def check(self) -> Check:
         """One prompt with its spans, the model's answer, its accuracy on a few queries, and
         warnings where that looks like a wrong template or vocabulary. Print the result."""
-        return check(self, assumed=self.assumed, doubts=self.doubts)
+        stated = self.untrained if 0 in self.earlier or self.step == 0 else None
+        return check(self, assumed=self.assumed, doubts=self.doubts, control=stated)
 
+    @checked
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a folder that ``wmprobe.load`` and every ``--ckpt`` take."""
-        from wmprobe.models.importing.store import write_imported
+        tables = ["arcs"]
+        if self.data.asks_paths:
+            tables += ["queries", "tails", "joined", "validation", "test"]
+        contents = Contents(
+            network=self.network,
+            format=self.format,
+            task_data=self.task_data,
+            name=self.name,
+            tables={name: self.table(name) for name in tables},
+            step=self.step,
+            earlier=self.earlier,
+            run=self.run,
+            assumed=self.assumed,
+            doubts=self.doubts,
+        )
+        write_imported(Path(folder), contents, overwrite=overwrite)
 
-        write_imported(Path(folder), self, overwrite=overwrite)
+    @classmethod
+    def open(cls, folder: Path, *, device: str) -> Self:
+        """Read what :meth:`save` wrote."""
+        subject = cls(**read_imported(folder, device=device))
+        subject.folder = folder
+        return subject

@@ -18,15 +18,18 @@ from wmprobe.models.importing.sources import is_hub_name
 from wmprobe.models.runners import Shape
 from wmprobe.tasks import transcripts
 from wmprobe.tasks.config import DataConfig
+from wmprobe.tasks.disagreements import disagreements
 from wmprobe.tasks.formats.base import Names, PromptFormat
 from wmprobe.tasks.formats.template import Template
 from wmprobe.tasks.formats.template_text import Line, TemplateText
 from wmprobe.tasks.formats.tokenizers import Tokenizer, as_tokenizer
+from wmprobe.tasks.listed_splits import with_transcripts
 from wmprobe.tasks.rollouts import ROLLOUT_TASKS
 from wmprobe.tasks.rollouts.stream import rollout_world
 from wmprobe.tasks.task_data import TaskData, build_task_data, topology_of
 from wmprobe.tasks.transcripts import Transcript
 from wmprobe.tasks.verdicts import Query
+from wmprobe.text import composed
 
 _QUERY_FIELDS = {
     "exact": {"source", "target", "length"},
@@ -164,9 +167,10 @@ class Questions:
     @cached_property
     def _numbers(self) -> dict[str, int]:
         """The node that each word names."""
-        words = {str(node): number for node, number in self.source.number.items()}
-        if isinstance(names := self.given.names, Mapping):
-            return {str(word): words[str(key)] for key, word in names.items() if str(key) in words}
+        words = {composed(str(node)): number for node, number in self.source.number.items()}
+        if isinstance(self.given.names, Mapping):
+            names = {composed(str(k)): composed(str(word)) for k, word in self.given.names.items()}
+            return {word: words[node] for node, word in names.items() if node in words}
         return words
 
     @cached_property
@@ -177,7 +181,7 @@ class Questions:
     def _read(self, key: str, given: Any) -> list[Line] | None:
         if isinstance(given, str | PathLike):
             text, where = read_text(Path(given).expanduser()), str(given)
-        elif isinstance(given, list | tuple) and given and isinstance(given[0], str):
+        elif isinstance(given, list | tuple) and given and all(isinstance(g, str) for g in given):
             text, where = "\n".join(line.removesuffix("\n") for line in given), key
         else:
             return None
@@ -234,7 +238,9 @@ class Questions:
                     "Test queries are drawn at random, so training may have asked them. To avoid "
                     "that, give trained_on."
                 )
-        task_data, tables, doubts = transcripts.with_transcripts(task_data, trained, test)
+        self.doubts += disagreements(task_data, trained, "trained_on")
+        self.doubts += disagreements(task_data, test, "test")
+        task_data, tables, doubts = with_transcripts(task_data, trained, test)
         self.doubts += doubts
         return task_data, tables
 

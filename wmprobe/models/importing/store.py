@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import safetensors.numpy
@@ -16,27 +16,20 @@ from wmprobe.errors import UserError
 from wmprobe.graphs.source import GraphSource
 from wmprobe.models.devices import choose_device
 from wmprobe.models.importing.huggingface import BridgedNetwork, HubNetwork
-from wmprobe.models.importing.imported import Imported
 from wmprobe.models.importing.live import VariantNetwork
 from wmprobe.models.importing.networks import FusedNetwork, Network
-from wmprobe.storage import (
-    OwnFiles,
-    as_damage,
-    is_occupied,
-    own_folder,
-    read_versioned,
-    write_versioned,
-)
+from wmprobe.storage import OutputFolder, as_damage, read_versioned, write_versioned
 from wmprobe.tasks.config import DataConfig
-from wmprobe.tasks.definitions import PathTask
+from wmprobe.tasks.formats.base import PromptFormat
 from wmprobe.tasks.formats.template import Template
 from wmprobe.tasks.formats.tokenizers import tokenizer_from_json
 from wmprobe.tasks.formats.vocabulary import Vocabulary
+from wmprobe.tasks.listed_splits import ListedSplit
 from wmprobe.tasks.splits import Split
 from wmprobe.tasks.task_data import TaskData
-from wmprobe.tasks.transcripts import ListedSplit
+from wmprobe.text import parse_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "imported.json"
 _GRAPH, _QUERIES, _VOCABULARY = "graph-source.json", "queries.safetensors", "vocabulary.json"
 _KINDS: dict[str, Any] = {
@@ -46,19 +39,37 @@ _KINDS: dict[str, Any] = {
     "hub": HubNetwork,
 }
 _LISTED = ("trained", "tested")
+_PLAIN = ("name", "step", "run", "assumed", "doubts")
+_UNSEALED = ("format", "version", "wmprobe", "sha256")
 
 
-def write_imported(folder: Path, subject: Imported, *, overwrite: bool) -> None:
-    """The manifest names every file with its SHA-256, and is written last."""
-    if not isinstance(subject.format, Template):
+class Contents(TypedDict):
+    """What a folder holds: the arguments of ``Imported``."""
+
+    network: Network
+    format: PromptFormat
+    task_data: TaskData
+    name: str
+    tables: Mapping[str, np.ndarray]
+    step: int | None
+    earlier: Mapping[int, Network]
+    run: str | None
+    assumed: list[str]
+    doubts: list[str]
+
+
+def write_imported(folder: Path, contents: Contents, *, overwrite: bool) -> None:
+    """The manifest names every file with its SHA-256, holds its own, and is written last."""
+    format, task_data, earlier = contents["format"], contents["task_data"], contents["earlier"]
+    if not isinstance(format, Template):
         raise UserError(
-            f"A subject with the format {type(subject.format).__name__} cannot be saved, since a "
+            f"A subject with the format {type(format).__name__} cannot be saved, since a "
             "folder holds no code. Pass the subject itself to any analysis, or to wmprobe.report."
         )
     files = {
-        _GRAPH: json.dumps(subject.source.to_json()).encode(),
-        _VOCABULARY: json.dumps(subject.format.tokenizer.to_json(), sort_keys=True).encode(),
-        _QUERIES: safetensors.numpy.save(_tables(subject)),
+        _GRAPH: json.dumps(task_data.source.to_json()).encode(),
+        _VOCABULARY: json.dumps(format.tokenizer.to_json(), sort_keys=True).encode(),
+        _QUERIES: safetensors.numpy.save(_tables(contents)),
     }
 
     def put(network: Network, name: str) -> dict[str, Any]:
@@ -72,49 +83,34 @@ def write_imported(folder: Path, subject: Imported, *, overwrite: bool) -> None:
         return body | {"weights": name if weights else None}
 
     body = {
-        "name": subject.name,
-        "step": subject.step,
-        "run": subject.run,
-        "model": put(subject.network, "weights.safetensors"),
-        "earlier": {n: put(own, f"snapshot-{n}.safetensors") for n, own in subject.earlier.items()},
-        "template": subject.format.settings(),
-        "data": subject.data.model_dump(),
-        "seed": subject.seed,
-        "split": {field.name: getattr(subject.split, field.name) for field in fields(Split)},
-        "assumed": subject.assumed,
-        "doubts": subject.doubts,
+        **{key: contents[key] for key in _PLAIN},  # type: ignore[literal-required]
+        "model": put(contents["network"], "weights.safetensors"),
+        "earlier": {n: put(own, f"snapshot-{n}.safetensors") for n, own in earlier.items()},
+        "template": format.settings(),
+        "data": task_data.config.model_dump(),
+        "seed": task_data.seed,
+        "split": {field.name: getattr(task_data.split, field.name) for field in fields(Split)},
     }
-    require_room(folder, overwrite=overwrite)
-    with own_folder(folder, reuse=overwrite):
-        own = OwnFiles(folder)
-        own.require_room([*files, MANIFEST])
-        own.remove([MANIFEST])
-        digests = own.write(files)
-        write_versioned(folder / MANIFEST, "imported", FORMAT_VERSION, body | {"files": digests})
-        own.remove(own.listed(but=files))
+    with OutputFolder(folder, "imported", overwrite=overwrite).held() as own:
+        body = _sealed(body | {"files": own.write(files)})
+        write_versioned(own.folder / MANIFEST, "imported", FORMAT_VERSION, body)
 
 
-def require_room(folder: Path, *, overwrite: bool) -> None:
-    """Refuse a folder that holds anything, unless it is an earlier import to ``overwrite``."""
-    if folder.is_file() or (is_occupied(folder) and not (folder / MANIFEST).is_file()):
-        raise UserError(
-            f"{folder} already exists, and is no imported model. Choose another folder."
-        )
-    if is_occupied(folder) and not overwrite:
-        raise UserError(f"{folder} already exists. Choose another folder, or pass --overwrite.")
+def _sealed(body: Mapping[str, Any]) -> dict[str, Any]:
+    """With a hash of its entries, however the JSON is laid out."""
+    text = json.dumps({key: value for key, value in body.items() if key not in _UNSEALED})
+    plain = json.dumps(json.loads(text, parse_int=float), sort_keys=True)
+    return {**body, "sha256": hashlib.sha256(plain.encode()).hexdigest()}
 
 
-def _tables(subject: Imported) -> dict[str, np.ndarray]:
-    names = ["arcs"]
-    if isinstance(subject.task, PathTask):
-        names += ["queries", "tails", "joined", "validation", "test"]
-    tables = {name: subject.table(name) for name in names}
-    if isinstance(subject.split, ListedSplit):
-        tables |= {name: getattr(subject.split, name) for name in _LISTED}
+def _tables(contents: Contents) -> dict[str, np.ndarray]:
+    tables, split = dict(contents["tables"]), contents["task_data"].split
+    if isinstance(split, ListedSplit):
+        tables |= {name: getattr(split, name) for name in _LISTED}
     return {name: np.ascontiguousarray(rows, dtype=np.int64) for name, rows in tables.items()}
 
 
-def read_imported(folder: Path, *, device: str) -> Imported:
+def read_imported(folder: Path, *, device: str) -> Contents:
     body = read_versioned(folder / MANIFEST, "imported", FORMAT_VERSION)
     where = choose_device(device)
 
@@ -135,6 +131,9 @@ def read_imported(folder: Path, *, device: str) -> Imported:
         return lambda: network
 
     with as_damage(f"The imported model {folder}", "Import it again."):
+        # Format 1 has no hash of its own.
+        if (body["version"] > 1 or "sha256" in body) and _sealed(body) != body:
+            raise UserError(f"{MANIFEST} was edited after it was saved.")
         try:
             tables = safetensors.numpy.load(content(_QUERIES))
             model, earlier = opener(body["model"]), body["earlier"]
@@ -144,14 +143,13 @@ def read_imported(folder: Path, *, device: str) -> Imported:
         listed: dict[str, Any] = {name: tables.pop(name) for name in _LISTED if name in tables}
         split = (ListedSplit if listed else Split)(**body["split"], **listed)
         source, data = (
-            GraphSource.from_json(json.loads(content(_GRAPH))),
+            GraphSource.from_json(parse_json(content(_GRAPH), where=_GRAPH)),
             DataConfig(**body["data"]),
         )
         task_data = TaskData(source, data, split, body["seed"], Vocabulary(data.max_length, 0))
-        tokenizer = tokenizer_from_json(json.loads(content(_VOCABULARY)))
+        tokenizer = tokenizer_from_json(parse_json(content(_VOCABULARY), where=_VOCABULARY))
         template = Template(vocabulary=tokenizer, **body["template"])
-        known = {key: body[key] for key in ("name", "step", "run", "assumed", "doubts")}
+        known: Any = {key: body[key] for key in _PLAIN}
     networks = {step: opened() for step, opened in earlier.items()}
-    subject = Imported(model(), template, task_data, tables=tables, earlier=networks, **known)
-    subject.folder = folder
-    return subject
+    known |= {"format": template, "task_data": task_data, "tables": tables}
+    return known | {"network": model(), "earlier": networks}

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import torch
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 from wmprobe.models.devices import choose_device
 from wmprobe.models.importing.description import Description, describe, read_description
@@ -19,7 +21,7 @@ from wmprobe.models.importing.imported import Imported
 from wmprobe.models.importing.networks import Network
 from wmprobe.models.importing.questions import Questions
 from wmprobe.models.importing.sources import expand, open_network
-from wmprobe.models.importing.store import require_room
+from wmprobe.storage import OutputFolder
 from wmprobe.tasks.answers import truths
 from wmprobe.tasks.config import TaskName
 from wmprobe.tasks.definitions import PathTask
@@ -28,6 +30,7 @@ from wmprobe.tasks.formats.base import PromptFormat
 _PROMPTS_TRIED = 200
 
 
+@checked
 def wrap(
     model: Any,
     *,
@@ -101,6 +104,7 @@ def wrap(
     return subject
 
 
+@checked
 def import_model(
     file: str | PathLike[str],
     *,
@@ -121,10 +125,10 @@ def import_model(
         The subject, as from ``wrap``.
     """
     description = read_description(Path(file))
-    require_room(Path(out), overwrite=overwrite)
+    output = OutputFolder(out, "imported", overwrite=overwrite, inputs=[file, *description.files])
     subject = _subject(description, device)
-    subject.save(out, overwrite=overwrite)
-    subject.folder = Path(out)
+    subject.save(output.path, overwrite=overwrite)
+    subject.folder = output.path
     return subject
 
 
@@ -163,6 +167,8 @@ def _subject(given: Description, device: str) -> Imported:
     )
     if isinstance(subject.task, PathTask):
         _require_prompts_fit(subject)
+    if given.untrained is not None and step != 0:
+        _require_untrained(earlier[0], network, questions.sample_prompt())
     return subject
 
 
@@ -180,6 +186,19 @@ def _steps(models: list[Any], networks: list[Network], given: int | None) -> lis
                 "and a common run."
             )
     return steps
+
+
+@torch.no_grad()
+def _require_untrained(control: Network, network: Network, prompt: list[int]) -> None:
+    """Every control would rise to the model's own figure."""
+    tokens = torch.tensor([prompt])
+    if control.step or torch.equal(control.runner(tokens).cpu(), network.runner(tokens).cpu()):
+        fault = f"was trained for {control.step:,} steps" if control.step else "is the model itself"
+        raise UserError(
+            f"untrained names a checkpoint that {fault}. Give that of step 0, or leave untrained "
+            "out to have the architecture newly initialised. Other checkpoints of the run go in "
+            "a list under model."
+        )
 
 
 def _name(model: Any, network: Network) -> str:

@@ -82,17 +82,18 @@ class Speller:
         if len(text.fields) > 1 and before[:1].isspace():
             before = word + before
         width = len(word) + len(text.step)
+        names = [(at, at + len(word)) for at in (len(before) + n * width for n in range(times))]
         try:
             tokens, spans = self._tokenizer.encode(
-                before + text.step.join([word] * times) + text.ending
+                before + text.step.join([word] * times) + text.ending,
+                [(0, len(word)), *names] if before != text.opening else names,
             )
         except UnknownWordError as error:
             if word not in error.word and error.word not in word:
                 raise _unknown_in_template(error) from error
             raise
         places = [
-            [i for i, (a, b) in enumerate(spans) if a < start + len(word) and b > start]
-            for start in (len(before) + n * width for n in range(times))
+            [i for i, (a, b) in enumerate(spans) if a < stop and b > start] for start, stop in names
         ]
         covered = {at for i in places[0] for at in range(*spans[i])}
         if not word or any(
@@ -112,9 +113,19 @@ class Speller:
         return Spelling(word, first, later, last, gap, ending)
 
     def check_apart(self, spellings: Sequence[Spelling]) -> None:
-        """Refuse names that could not be told from two nodes in a row, or from the ending."""
+        """Refuse names that could not be told from two nodes in a row, from the ending, or from
+        the answer that there is no path."""
         single = {own.later[0]: own for own in spellings if len(own.later) == 1}
+        for word, (first, second) in self._text.compounds({own.word for own in spellings}).items():
+            names = [(0, len(first)), (len(word) - len(second), len(word))]
+            if len(self._tokenizer.encode(word, names)[0]) == 1:
+                raise UserError(
+                    f"The tokenizer reads the nodes {first!r} and {second!r}, side by side, as the "
+                    f"one node {word!r}. Is this the model's tokenizer, and is step right?"
+                )
         for own in spellings:
+            if own.first == self.no_path:
+                raise UserError(f"{own.word!r} is both a node and no_path. Check no_path.")
             if not own.gap and len(own.later) > 1 and single.keys() >= set(own.later):
                 parts = " and ".join(repr(single[token].word) for token in own.later)
                 raise UserError(

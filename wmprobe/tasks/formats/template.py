@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal
 
 from wmprobe.errors import NotApplicableError, UserError
@@ -15,6 +16,7 @@ from wmprobe.tasks.formats.template_text import Filled, TemplateText
 from wmprobe.tasks.formats.tokenizers import UnknownWordError, as_tokenizer
 from wmprobe.tasks.rollouts.moves import Move
 from wmprobe.tasks.verdicts import PathReply, Query
+from wmprobe.text import composed
 
 Naming = Literal["kept", "renamed"] | Mapping[Any, Any] | Sequence[str]
 
@@ -85,10 +87,15 @@ class Template(PromptFormat):
         names: Naming = "kept",
         bos: bool | None = None,
     ) -> None:
-        self.text = TemplateText(
-            template=template, edge=edge, between=between, step=step, no_path=no_path
-        )
         self.tokenizer = as_tokenizer(vocabulary)
+        accented = self.tokenizer.accented
+        self.text = TemplateText(
+            template=accented(template),
+            edge=accented(edge),
+            between=between and accented(between),
+            step=accented(step),
+            no_path=no_path and accented(no_path),
+        )
         if isinstance(names, str) and names not in ("kept", "renamed"):
             raise UserError(f"names is kept, renamed, a mapping or a list of words, not {names!r}.")
         if bos and self.tokenizer.bos is None and not self.tokenizer.prefix:
@@ -98,7 +105,9 @@ class Template(PromptFormat):
             )
         self.bos, self.lists_edges = bos, "edges" in self.text.fields
         self._given = (
-            {str(k): str(v) for k, v in names.items()} if hasattr(names, "items") else None
+            {composed(str(k)): str(v) for k, v in names.items()}
+            if hasattr(names, "items")
+            else None
         )
         self._speller = Speller(self.text, self.tokenizer)
         self._free: dict[int, Spelling] = {}
@@ -132,10 +141,10 @@ class Template(PromptFormat):
             symbol: The node, or the label of a move.
         """
         if self._given is None:
-            return str(symbol)
-        if str(symbol) not in self._given:
+            return self.tokenizer.accented(str(symbol))
+        if composed(str(symbol)) not in self._given:
             raise UserError(f"names gives no word for the node {symbol!r}.")
-        return self._given[str(symbol)]
+        return self.tokenizer.accented(self._given[composed(str(symbol))])
 
     def names(self, symbols: Iterable[Symbol]) -> KeptNames:
         spellings: dict[Symbol, Spelling] = {}
@@ -156,7 +165,7 @@ class Template(PromptFormat):
                 other := owners.setdefault((isinstance(symbol, Move), own.later), symbol)
             ) != symbol:
                 raise UserError(
-                    f"The nodes {other!r} and {symbol!r} have the same tokens. Give names a "
+                    f"The nodes {other!a} and {symbol!a} have the same tokens. Give names a "
                     "mapping that tells them apart."
                 )
         self._speller.check_apart(list(spellings.values()))
@@ -254,7 +263,7 @@ class Template(PromptFormat):
 
     def _encode(self, filled: Filled) -> tuple[list[int], dict[str, list[list[int]]]]:
         """The tokens, and the positions of those that overlap each value."""
-        tokens, spans = self.tokenizer.encode(filled.text)
+        tokens, spans = self.tokenizer.encode(filled.text, filled.values)
         prefix = list(self.tokenizer.prefix) if self.bos is not False else []
         if self.bos and not prefix and self.tokenizer.bos is not None:
             prefix = [self.tokenizer.bos]
@@ -268,10 +277,16 @@ class Template(PromptFormat):
             ]
             for role, own in filled.spans.items()
         }
+        for (a, b), (c, d) in pairwise(filled.values):
+            if bisect_left(starts, b) > bisect_right(stops, c):
+                raise UserError(
+                    f"The tokenizer joins two nodes in one token in {filled.text[a:d]!r}. Is this "
+                    "the model's tokenizer, and is the template spaced as its training text was?"
+                )
         return [*prefix, *tokens], places
 
     def _listed_names(self, words: Iterable[Any]) -> dict[int, Spelling]:
-        spellings = [self._speller.spell(str(word)) for word in words]
+        spellings = [self._speller.spell(self.tokenizer.accented(str(word))) for word in words]
         for own in spellings:
             if len(own.later) > 1:
                 raise UserError(f"names: {own.word!r} is {len(own.later)} tokens, and must be one.")

@@ -9,8 +9,11 @@ from typing import NamedTuple
 
 from wmprobe.errors import UserError, suggestion
 from wmprobe.tasks.formats.tokenizers import Span
+from wmprobe.text import composed
 
 FIELDS = ("source", "target", "length", "edges", "answer")
+MAX_EXAMPLE_CHARACTERS = 65_536
+"""Of a query with its answer. Parsing one that does not fit takes more than linear time."""
 
 Parts = list[tuple[str, str | None]]
 """Each stretch of fixed text, with the field that follows it."""
@@ -29,6 +32,10 @@ class Filled:
             self.spans.setdefault(role, []).append((self.size, self.size + len(text)))
         self.pieces.append(text)
         self.size += len(text)
+
+    @property
+    def values(self) -> list[Span]:
+        return sorted(span for own in self.spans.values() for span in own)
 
     @property
     def text(self) -> str:
@@ -133,12 +140,31 @@ class TemplateText:
                 filled.add(values[name], name)
         return filled
 
+    def compounds(self, names: Collection[str]) -> dict[str, tuple[str, str]]:
+        """The names that are two others as the template writes them side by side."""
+        parts = self._parts[1:-1] + (self._edge[1:-1] if "edges" in self.fields else [])
+        found = {}
+        for gap in {self.step, self._between, *(text for text, _ in parts)} - {""}:
+            for name in (name for name in names if gap in name):
+                for at in re.finditer(re.escape(gap), name):
+                    if name[: at.start()] in names and name[at.end() :] in names:
+                        found[name] = name[: at.start()], name[at.end() :]
+        return found
+
     def lines(self, text: str, names: Collection[str], *, where: str) -> Iterator[Line]:
         """The examples in a text, whatever their spacing.
 
         A line may lack a first marker such as ``<bos>``, its ending, or its whole answer: files
-        often leave those to the code that tokenises them.
+        often leave those to the code that tokenises them. Accents come back composed.
         """
+        text = composed(text)
+        for whole, (first, second) in self.compounds(names).items():
+            if whole in text:
+                raise UserError(
+                    f"{where}: {whole!r} may be one node, or the nodes {first!r} and {second!r}. "
+                    "Give lists of nodes in place of text, or give names a mapping."
+                )
+        most = MAX_EXAMPLE_CHARACTERS if "target" in self.fields else len(text) + 1
         name = self._name_pattern(names)
         example = re.compile(self._example_pattern(name))
         step = re.compile(rf"({name})(?:{_loose(self.step)}(?=\S)|\Z)")
@@ -148,15 +174,21 @@ class TemplateText:
         start, number = 0, 1
         while word := _WORD.search(text, start):
             number += text.count("\n", start, word.start())
+            found = example.match(text, word.start(), word.start() + most)
+            if found and len(found[0]) == most:
+                raise UserError(
+                    f"{where}, line {number}: an example may have at most {most:,} characters. "
+                    "Put each on a line of its own."
+                )
             try:
-                if not (found := example.match(text, word.start())):
+                if not found:
                     raise ValueError
                 fields = {key: value or "" for key, value in found.groupdict().items()}
                 listed, said = fields.pop("edges", "").strip(), fields.pop("answer").strip()
                 listed = listed.removeprefix(self._edge[0][0].strip())
                 listed = listed.removesuffix(self._edge[-1][0].strip()).strip()
                 edges = [(each["u"], each["v"]) for each in _tiles(edge, listed)]
-                none = self.no_path is not None and said.split() == self.no_path.split()
+                none = self.no_path is not None and said.split() == composed(self.no_path).split()
                 answer = None if none else [each[1] for each in _tiles(step, said)]
             except ValueError:
                 shown = text[word.start() : word.start() + 100].partition("\n")[0]
@@ -233,7 +265,7 @@ def _bare(parts: Parts) -> Parts:
 
 def _loose(text: str, *, needed: bool = True) -> str:
     """A pattern for fixed text with any spacing. Some space is needed only between two words."""
-    pieces = re.findall(r"\w+|[^ \t]", text)
+    pieces = re.findall(r"\w+|[^ \t]", composed(text))
     if not pieces:
         return "" if not text else r"[ \t]+" if needed else r"[ \t]*"
     pattern = r"[ \t]*".join(map(re.escape, pieces))

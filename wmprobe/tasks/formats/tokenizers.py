@@ -3,10 +3,14 @@
 import json
 import re
 from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
 from typing import Any
+from unicodedata import normalize
 
 from wmprobe.errors import UserError
 
@@ -37,8 +41,9 @@ class Tokenizer(ABC):
     """The tokens that the tokenizer itself puts before every text."""
 
     @abstractmethod
-    def encode(self, text: str) -> tuple[list[int], list[Span]]:
-        """The tokens of exactly this text, and where each stands in it."""
+    def encode(self, text: str, names: Sequence[Span] = ()) -> tuple[list[int], list[Span]]:
+        """The tokens of exactly this text, and where each stands in it. ``names`` says where its
+        nodes stand, in order: a table of words joins none to a neighbouring word."""
 
     @abstractmethod
     def word(self, token: int) -> str:
@@ -64,6 +69,18 @@ class Tokenizer(ABC):
     def is_language(self) -> bool:
         """Whether this looks made for a natural language, and not for one task."""
         return len(self.words) >= _FEWEST_WORDS_OF_A_LANGUAGE
+
+    def accented(self, text: str) -> str:
+        """The text with its accents composed or decomposed, whichever takes fewer tokens."""
+
+        def spelt(word: str) -> str:
+            sizes = {}
+            for form in dict.fromkeys([normalize("NFC", word), normalize("NFD", word), word]):
+                with suppress(UnknownWordError):
+                    sizes[form] = len(self.encode(form)[0])
+            return min(sizes, key=sizes.__getitem__, default=word)
+
+        return text if text.isascii() else re.sub(r"[^{}]+", lambda part: spelt(part[0]), text)
 
     def plain_words(self) -> list[str]:
         """The text of each token that is no marker such as ``<pad>``, in their order."""
@@ -98,20 +115,20 @@ class WordVocabulary(Tokenizer):
         if self.eos is not None and not _MARKER.fullmatch(self._texts[self.eos]):
             self.eos = None
 
-    def encode(self, text: str) -> tuple[list[int], list[Span]]:
+    def encode(self, text: str, names: Sequence[Span] = ()) -> tuple[list[int], list[Span]]:
         tokens, spans, start = [], [], 0
         while start < len(text):
             if text[start] == " " and " " not in self.words:
                 start += 1
                 continue
-            stop = self._longest_word(text, start)
+            stop = self._longest_word(text, start, _reach(text, start, names))
             tokens.append(self.words[text[start:stop]])
             spans.append((start, stop))
             start = stop
         return tokens, spans
 
-    def _longest_word(self, text: str, start: int) -> int:
-        for stop in range(min(len(text), start + self._longest), start, -1):
+    def _longest_word(self, text: str, start: int, reach: int) -> int:
+        for stop in range(min(reach, start + self._longest), start, -1):
             if text[start:stop] in self.words:
                 inside_a_word = stop < len(text) and text[stop - 1 : stop + 1].isalnum()
                 if self.spells or not inside_a_word:
@@ -123,6 +140,20 @@ class WordVocabulary(Tokenizer):
 
     def to_json(self) -> dict[str, Any]:
         return {"words": self.words}
+
+
+def _reach(text: str, start: int, names: Sequence[Span]) -> int:
+    """How far a word that begins at ``start`` may go. It may hold a name and fixed text that
+    touches it, as ``>6`` does, but no second name, and no word beyond a space."""
+    own = bisect_right(names, start, key=lambda span: span[1])
+    if own == len(names):
+        return len(text)
+    begins, ends = names[own]
+    if start < begins - 1 and text[begins - 1].isspace():
+        return begins
+    if text[ends : ends + 1].isspace():
+        return ends
+    return names[own + 1][0] if own + 1 < len(names) else len(text)
 
 
 class SubwordTokenizer(Tokenizer):
@@ -147,7 +178,7 @@ class SubwordTokenizer(Tokenizer):
         own = [place for place, part in enumerate(encoded.sequence_ids) if part is not None]
         return encoded.ids[: own[0]] if own else ()
 
-    def encode(self, text: str) -> tuple[list[int], list[Span]]:
+    def encode(self, text: str, names: Sequence[Span] = ()) -> tuple[list[int], list[Span]]:
         try:
             encoded = self._backend.encode(text, add_special_tokens=False)
         except Exception as error:  # A word-level tokenizer with no token for unknown words.
@@ -187,7 +218,13 @@ def as_tokenizer(given: Any) -> Tokenizer:
     if isinstance(given, Mapping):
         return WordVocabulary(given)
     if isinstance(given, list | tuple):
-        return WordVocabulary({word: token for token, word in enumerate(given)})
+        for word, times in Counter(map(str, given)).items():
+            if times > 1 and not _MARKER.fullmatch(word) and word:
+                raise UserError(
+                    f"The vocabulary lists {word!r} {times} times, so its token is unclear. Give "
+                    "a mapping from word to token."
+                )
+        return WordVocabulary({str(word): token for token, word in enumerate(given)})
     backend = getattr(given, "backend_tokenizer", given)
     if hasattr(backend, "to_str"):
         bos, eos = (getattr(given, f"{name}_token_id", None) for name in ("bos", "eos"))
