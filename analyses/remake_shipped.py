@@ -11,11 +11,11 @@ import safetensors.torch
 import torch
 import typer
 
+from wmprobe.activity import progress_bars
 from wmprobe.graphs.source import as_source
 from wmprobe.storage import write_atomic
 from wmprobe.tasks.curriculum import OUTCOMES, Curriculum
 from wmprobe.training.learner import Learner
-from wmprobe.training.progress import progress_bars
 from wmprobe.training.recipes import plan
 from wmprobe.training.shipped import FILE
 

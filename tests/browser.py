@@ -10,6 +10,7 @@ import pytest
 
 HOSTILE_NAME = "</script><b>x"
 
+_UNFOLD = "() => document.querySelectorAll('.section').forEach((part) => { part.open = true; })"
 _UNDRAWN = """() => {
     const inked = (canvas) => canvas.width > 0 && canvas.height > 0 && canvas.getContext("2d")
         .getImageData(0, 0, canvas.width, canvas.height).data.some((byte) => byte > 0);
@@ -56,7 +57,7 @@ class Visit:
 
 
 @contextmanager
-def visit(path, *, timeout=90):
+def visit(path, *, timeout=90, width=1200, unfolded=True):
     """Yields a :class:`Visit` of a local file. Skips the test where Chromium is missing."""
     playwright = pytest.importorskip("playwright.sync_api")
     program = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -68,7 +69,7 @@ def visit(path, *, timeout=90):
             executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
         )
         try:
-            context = browser.new_context(offline=True, viewport={"width": 1200, "height": 900})
+            context = browser.new_context(offline=True, viewport={"width": width, "height": 900})
             context.set_default_timeout(1000 * timeout)
             seen = Visit(context.new_page())
 
@@ -80,6 +81,8 @@ def visit(path, *, timeout=90):
             seen.page.on("pageerror", lambda error: seen.errors.append(str(error)))
             seen.page.on("console", lambda m: m.type == "error" and seen.errors.append(m.text))
             seen.page.goto(address)
+            if unfolded:
+                seen.page.evaluate(_UNFOLD)
             yield seen
         finally:
             browser.close()

@@ -13,7 +13,7 @@ from wmprobe.errors import NotApplicableError, UserError
 from wmprobe.models.subject import Subject
 from wmprobe.verdicts import Answer
 from wmprobe.views.findings import Findings
-from wmprobe.views.page import Section
+from wmprobe.views.page import Block, Section
 
 Tables = dict[str, pd.DataFrame]
 
@@ -43,6 +43,10 @@ class Analysis:
     verdicts: Callable[[Findings], Mapping[str, Answer]] = lambda own: {}
     """The answers that it gives to the questions in ``wmprobe.verdicts``. A report links each to
     this analysis's first section."""
+    introduce: Callable[[Subject], str] | None = None
+    """A family's one line on what a subject is shown, for the top of a report."""
+    opening: Callable[[Sequence[Findings]], list[Block]] = lambda found: []
+    """A family's statement of its task, with an example, for the top of a report."""
     scripts: Callable[[], list[Markup]] = list
     in_job: bool = True
     """Whether ``run`` includes it. ``report`` includes every analysis."""

@@ -9,9 +9,9 @@ import pytest
 from tests import planted
 from tests.browser import HOSTILE_NAME, visit
 from wmprobe.reporting.catalogue import analyses
-from wmprobe.reporting.page import compose, findings
+from wmprobe.reporting.page import findings
+from wmprobe.reporting.writing import write_up
 from wmprobe.storage import to_records
-from wmprobe.views.page import render_page
 
 CAUSAL = [analyses()[name] for name in ("diagnosis", "patching", "head-circuit", "attention")]
 
@@ -33,10 +33,8 @@ def report(ckpts):
         }
         for kind, ckpt in ckpts.items()
     }
-    summary, sections, scripts = compose(
-        [findings(k, ckpts[k], tables[k], CAUSAL) for k in ckpts], CAUSAL
-    )
-    return tables, render_page("Report", summary, sections, scripts=scripts)
+    found = [findings(k, ckpts[k], tables[k], CAUSAL) for k in ckpts]
+    return tables, write_up(found, CAUSAL, title="Report").html
 
 
 @pytest.mark.slow
@@ -51,7 +49,7 @@ def test_the_sections_draw_and_name_the_planted_head(tmp_path):
         seen.assert_sound()
         assert (seen.count(".circuitsvis"), seen.count("b")) == (2, 0)
         assert HOSTILE_NAME in seen.text
-        summary = seen.page.inner_text(".summary")
+        summary = seen.text
         assert "head 1.2 restores 100%" in summary and "reads the graph from its context" in summary
 
 

@@ -3,7 +3,7 @@
 from tests import planted
 from tests.small import tiny
 from wmprobe.paths.circuits.report import ANALYSIS
-from wmprobe.reporting.page import compose, findings
+from wmprobe.reporting.page import findings
 from wmprobe.stored_tables import from_rows, to_rows
 from wmprobe.views.page import Picture
 
@@ -16,7 +16,7 @@ def test_it_says_where_an_edge_is_kept_draws_the_circuit_and_gives_reasons():
         tables = ANALYSIS.analyse(subject, seed=0)
         stored = {name: from_rows(to_rows(table)) for name, table in tables.items()}
         found.append(findings(label, subject, stored, [ANALYSIS]))
-    section = next(s for s in compose(found, [ANALYSIS])[1] if s.title == "The whole circuit")
+    (section,) = ANALYSIS.sections(found)
     text = " ".join(block for block in section.blocks if isinstance(block, str))
     assert "reads an edge from the next edge's source (100%" in text
     assert "A circuit of 5 connections" in text and "L1H2 looks up a successor" in text

@@ -5,7 +5,7 @@ import pytest
 from tests.small import KINDS, sparse_graph, tiny, train_tiny
 from tests.walking import walker
 from wmprobe.reporting.catalogue import analyses
-from wmprobe.reporting.page import compose, findings
+from wmprobe.reporting.page import findings
 from wmprobe.storage import to_records
 from wmprobe.views.page import render_page
 
@@ -19,9 +19,9 @@ def page(ckpts):
     for table in (table for own in tables.values() for table in own.values()):
         assert all(pd.api.types.is_scalar(v) for row in to_records(table) for v in row.values())
     tables["zero-shot"] |= analyses()["reconstruction"].analyse(ckpts["zero-shot"], seed=0)
-    sentences, (_, *sections), _ = compose(
-        [findings(k, ckpts[k], tables[k], shown) for k in ckpts], shown
-    )
+    found = [findings(k, ckpts[k], tables[k], shown) for k in ckpts]
+    sentences = [sentence for analysis in shown for sentence in analysis.sentences(found)]
+    sections = [section for analysis in shown for section in analysis.sections(found)]
     return tables, sentences, render_page("", sentences, sections)
 
 

@@ -70,5 +70,4 @@ def test_a_model_that_only_follows_edges_reads_its_context_as_a_walker_does():
     tables = RECONSTRUCTION.analyse(ckpt, seed=0) | {"diagnosis": wmprobe.diagnose(ckpt)}
     table = answers.answer_table([Findings("<b>x</b>", ckpt, tables)])
     assert table["word"].tolist() == ["no better than a walker", "not measured", "", "context"]
-    assert "&lt;b&gt;x" in answers.answers_html(table)
     assert answers.in_brief(table).iloc[0, 1] == "no better than a walker (1.00 vs 1.00)"

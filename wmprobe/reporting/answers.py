@@ -1,51 +1,93 @@
 """The verdicts of a report: four questions a model, each with a word, a figure and its control."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
-from markupsafe import Markup
+from matplotlib.figure import Figure
 
 from wmprobe.analysis import Analysis
 from wmprobe.paths.diagnosis.measure import path_sentence
 from wmprobe.reporting import catalogue
-from wmprobe.verdicts import QUESTIONS, Answer
+from wmprobe.verdicts import QUESTIONS, Answer, Share
 from wmprobe.views.findings import Findings
-from wmprobe.views.page import render_template
+from wmprobe.views.style import BLUE, GREY, ink, literal, panels
 from wmprobe.walks.diagnosis.measure import walk_sentence
 
-READING = (
-    "In the opening table, brackets hold 95% intervals, and the last line of a cell is its "
-    'control. "As a table" means that the weights give which node can follow which, and that '
-    'counting the steps in training would too. "Only as its answer" means that a probe finds no '
-    "more than the answer that the model is forming."
-)
+_COLUMNS = [field for field in Answer._fields if field != "others"]
 
 
-def answers(own: Findings, analyses: Iterable[Analysis]) -> dict[str, Answer]:
-    """By question. Empty if no analysis of the subject's task gives a verdict."""
-    given: dict[str, Answer] = {}
-    for analysis in analyses:
-        given |= analysis.verdicts(own) if analysis.takes(own.subject) else {}
-    return {q: given.get(q, Answer("not measured")) for q in QUESTIONS} if given else {}
+class Verdict(NamedTuple):
+    """An answer, with whom and what it is about, and the analysis that gave it."""
+
+    checkpoint: str
+    question: str
+    answer: Answer
+    analysis: str
+
+
+def verdicts_of(own: Findings, analyses: Iterable[Analysis]) -> list[Verdict]:
+    """One for each question, or none if no analysis of the subject's task gives any."""
+    given = {
+        question: (answer, analysis.name)
+        for analysis in analyses
+        if analysis.takes(own.subject)
+        for question, answer in analysis.verdicts(own).items()
+    }
+    unanswered = Answer("not measured"), ""
+    return [Verdict(own.label, q, *given.get(q, unanswered)) for q in QUESTIONS if given]
+
+
+def tabulated(verdicts: Iterable[Verdict]) -> pd.DataFrame:
+    """A row a ``checkpoint`` and ``question``, with the fields of :class:`Answer`."""
+    rows = [
+        (each.checkpoint, each.question, *(getattr(each.answer, name) for name in _COLUMNS))
+        for each in verdicts
+    ]
+    return pd.DataFrame(rows, columns=["checkpoint", "question", *_COLUMNS])
 
 
 def answer_table(found: Sequence[Findings]) -> pd.DataFrame:
-    """A row a ``checkpoint`` and ``question``, with the fields of :class:`Answer`."""
-    rows = [
-        (own.label, question, *answer[:-1])
-        for own in found
-        for question, answer in answers(own, catalogue.analyses().values()).items()
-    ]
-    return pd.DataFrame(rows, columns=["checkpoint", "question", *Answer._fields[:-1]])
+    """The verdicts of every declared analysis, :func:`tabulated`."""
+    return tabulated(v for own in found for v in verdicts_of(own, catalogue.analyses().values()))
 
 
-def answers_html(table: pd.DataFrame) -> Markup:
-    if table.empty:
-        return Markup()
-    models = {
-        label: part.to_dict("records") for label, part in table.groupby("checkpoint", sort=False)
-    }
-    return render_template("answers.html", questions=QUESTIONS, models=models, known=pd.notna)
+def bars_of(answer: Answer) -> list[tuple[Share, bool]]:
+    """The figures of an answer, each with whether it is the control."""
+    own = Share(answer.measure, answer.value, answer.ci_low, answer.ci_high, np.nan)
+    control = Share(answer.control, answer.control_value, np.nan, np.nan, np.nan)
+    bars = [(own, False), (control, True), *((share, False) for share in answer.others)]
+    return [(share, is_control) for share, is_control in bars if pd.notna(share.value)]
+
+
+def verdict_figure(answer: Answer) -> Figure:
+    """A bar for each figure, from 0 to 1, under its label. A share's null is a grey bar within."""
+    bars = bars_of(answer)
+    figure, (axis,) = panels(size=(3.2, 0.12 + 0.36 * len(bars)))
+    for row, (share, is_control) in enumerate(bars):
+        axis.barh(row, 1, 0.32, color="#eef1f5")
+        axis.barh(row, share.value, 0.32, color=GREY if is_control else BLUE)
+        axis.barh(row + 0.22, share.null, 0.12, color=GREY)
+        axis.plot([share.ci_low, share.ci_high], [row, row], "|-", color=ink(), lw=1, ms=5)
+        axis.text(0, row - 0.24, literal(share.label, 36), va="bottom")
+        axis.text(1, row - 0.24, f"{share.value:z.2f}", va="bottom", ha="right")
+    axis.set(xlim=(-0.01, 1.01), ylim=(len(bars) - 0.65, -0.7))
+    axis.set_axis_off()
+    return figure
+
+
+def in_words(table: pd.DataFrame) -> str:
+    """For a terminal: under each model's name, a line a question, and the verdict's sentence."""
+    lines = []
+    for label, rows in table.groupby("checkpoint", sort=False):
+        lines += ["", str(label)]
+        for row in rows[rows["word"] != ""].itertuples():
+            figures = [(row.measure, row.value), (row.control, row.control_value)]
+            told = "; ".join(f"{name} {value:.2f}" for name, value in figures if pd.notna(value))
+            lines.append(f"  {row.question:20} {row.word}" + (f" ({told})" if told else ""))
+            lines += [f"  {'':20} {row.sentence}"] if row.sentence else []
+    return "\n".join(lines)
 
 
 def in_brief(table: pd.DataFrame) -> pd.DataFrame:

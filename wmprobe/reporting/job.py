@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from joblib.externals.loky import BrokenProcessPool
 
+from wmprobe.activity import OnStep, progress_bars
 from wmprobe.errors import UserError, require_positive
 from wmprobe.graphs.source import GraphSource, as_source
 from wmprobe.models import store
@@ -21,10 +22,10 @@ from wmprobe.models.config import Config, sectioned, seeds_in
 from wmprobe.models.devices import choose_device
 from wmprobe.models.loading import load
 from wmprobe.reporting import stored
-from wmprobe.reporting.answers import answer_table
 from wmprobe.reporting.news import News
-from wmprobe.reporting.page import compose, findings, report_page
+from wmprobe.reporting.page import findings
 from wmprobe.reporting.stored import MODELS
+from wmprobe.reporting.writing import write_up
 from wmprobe.settings import merged
 from wmprobe.storage import (
     OwnFiles,
@@ -39,7 +40,6 @@ from wmprobe.tasks.config import TaskName
 from wmprobe.tasks.rollouts import ROLLOUT_TASKS
 from wmprobe.tasks.task_data import TaskData
 from wmprobe.training.loop import fit, resumed_plan
-from wmprobe.training.progress import OnStep, progress_bars
 from wmprobe.training.recipes import chosen_settings, data_choices, plan
 from wmprobe.training.rollout_recipes import plan_rollouts
 from wmprobe.workers import process_pool, usable_cores
@@ -275,12 +275,14 @@ def _report(own: OwnFiles, models: list[str]) -> JobResult:
     folder = own.folder
     results, declared = stored.read_results(folder), list(stored.of_the_job())
     found = [findings(model, load(folder / model), results[model], declared) for model in models]
-    summary, sections, scripts = compose(found, declared)
     title = f"Did a transformer learn {found[0].subject.source.name}?"
-    answers = answer_table(found)
-    tables = stored.stacked(results) | ({} if answers.empty else {"answers": answers})
-    page = report_page(title, answers, summary, sections, scripts)
-    files = {f"{name}.csv": csv_text(table) for name, table in tables.items()} | {_REPORT: page}
+    written = write_up(found, declared, title=title)
+    tables = stored.stacked(results) | (
+        {} if written.answers.empty else {"answers": written.answers}
+    )
+    files = {f"{name}.csv": csv_text(table) for name, table in tables.items()} | {
+        _REPORT: written.html
+    }
     own.write(files)
     own.remove(own.listed(but=files))
-    return JobResult(folder / _REPORT, summary, tables)
+    return JobResult(folder / _REPORT, written.summary, tables)

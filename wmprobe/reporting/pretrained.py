@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+from wmprobe.activity import OnStep, progress_bars
 from wmprobe.analysis import Analysis, Tables
 from wmprobe.errors import UserError, require_choice, require_positive
 from wmprobe.graphs.source import GraphSource, as_source
@@ -19,8 +20,9 @@ from wmprobe.models.loading import load
 from wmprobe.models.subject import Subject
 from wmprobe.reporting import catalogue
 from wmprobe.reporting.job import JobResult
-from wmprobe.reporting.page import compose, findings
+from wmprobe.reporting.page import findings
 from wmprobe.reporting.stored import RESULTS_VERSION, Results, stacked
+from wmprobe.reporting.writing import write_up
 from wmprobe.storage import (
     OwnFiles,
     as_damage,
@@ -32,8 +34,6 @@ from wmprobe.storage import (
 )
 from wmprobe.stored_tables import from_rows, to_rows
 from wmprobe.tasks.formats.template import Template
-from wmprobe.training.progress import OnStep, progress_bars
-from wmprobe.views.page import render_page
 from wmprobe.walks.lookup.demonstrations import EDGE, STEP
 from wmprobe.walks.next_steps.measure import draw_trials
 
@@ -118,13 +118,14 @@ def run_pretrained(
             for name, subject in subjects.items()
         ]
         title = f"Does {subjects[WALK].name} read {source.name}, or recall it?"
-        summary, sections, _ = compose(found, [*_declared()[WALK], *_declared()[EDGE_LIST]])
-        page = render_page(title, summary, sections)
+        written = write_up(found, [*_declared()[WALK], *_declared()[EDGE_LIST]], title=title)
         tables = stacked(
             {name: dict(each.tables) for name, each in zip(subjects, found, strict=True)}
         )
-        own.write({f"{name}.csv": csv_text(t) for name, t in tables.items()} | {_REPORT: page})
-        return JobResult(folder / _REPORT, summary, tables)
+        own.write(
+            {f"{name}.csv": csv_text(t) for name, t in tables.items()} | {_REPORT: written.html}
+        )
+        return JobResult(folder / _REPORT, written.summary, tables)
 
 
 def _began(folder: Path, job: Mapping[str, Any]) -> bool:

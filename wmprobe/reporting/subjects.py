@@ -13,21 +13,6 @@ from wmprobe.views.findings import Findings
 from wmprobe.views.page import Block, Picture, Section, Table
 from wmprobe.views.results import draw_losses
 
-_TASKS = {
-    "exact": "A query asks for a walk of an exact length between two nodes.",
-    "path": "A query asks for any walk between two nodes, and its length is their distance.",
-    "shortest": "A query asks for a shortest path between two nodes.",
-    "walk": "The model continues a random walk, in which any neighbour may come next.",
-    "moves": "The model sees a start node, and continues a list of moves along labelled edges.",
-}
-_KINDS = {
-    "zero-shot": "A zero-shot model sees no list of edges, and must hold the graph in its weights.",
-    "in-context": "An in-context model with renamed nodes sees a list of edges whose nodes get new "
-    "names in every example, so it can only read.",
-    "in-context-named": "An in-context model with names kept sees a list of edges in the nodes' "
-    "own names, so it can read or recall.",
-}
-
 
 def models_section(found: Sequence[Findings]) -> Section:
     subjects = [own.subject for own in found]
@@ -52,24 +37,27 @@ def models_section(found: Sequence[Findings]) -> Section:
 def _describe(found: Sequence[Findings]) -> Iterator[str]:
     subjects = [own.subject for own in found]
     seeds = sorted({s.config.seed if isinstance(s, Checkpoint) else s.seed for s in subjects})
-    yield " ".join(dict.fromkeys(map(_graph_sentence, subjects))) + (
-        f" The seed is {' or '.join(map(str, seeds))}: intervals cover the choice of queries, not "
+    yield (
+        f"The seed is {' or '.join(map(str, seeds))}. Intervals cover the choice of queries, not "
         "of the seed."
     )
-    on_paths = [s for s in subjects if s.task.name not in ("walk", "moves")]
-    sentences = [*(_TASKS[s.task.name] for s in subjects), *(_KINDS[s.kind] for s in on_paths)]
-    yield " ".join(dict.fromkeys(sentences))
     for own in found:
         if isinstance(own.subject, Checkpoint) and (aids := training_aids(own.subject)):
             yield " ".join([f"Training helped the {own.words}.", *aids])
 
 
+def graphs_sentence(found: Sequence[Findings]) -> str:
+    return " ".join(dict.fromkeys(_graph_sentence(own.subject) for own in found))
+
+
 def _graph_sentence(subject: Subject) -> str:
     graph, name = subject.graph, subject.source.name
     if len(subject.graphs) > 1:
-        name = f"The first of the {len(subject.graphs):,} graphs of {name}"
+        name = f"{name}, the first of {len(subject.graphs):,},"
     kind = "directed" if graph.is_directed() else "undirected"
-    return f"{name} has {len(graph):,} nodes and {graph.number_of_edges():,} {kind} edges."
+    return (
+        f"The graph {name} has {len(graph):,} nodes and {graph.number_of_edges():,} {kind} edges."
+    )
 
 
 def _recipe(subject: Subject) -> dict[str, object]:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wmprobe.activity import OnStep, progress_bars
 from wmprobe.errors import UserError, require_choice
 from wmprobe.graphs.source import GraphSource, as_source
 from wmprobe.models import store
@@ -31,7 +32,6 @@ from wmprobe.tasks.stream import Stream, held_out_batches
 from wmprobe.tasks.task_data import TaskData, build_task_data
 from wmprobe.training.learner import Learner
 from wmprobe.training.losses import forward_pass
-from wmprobe.training.progress import OnStep, progress_bars
 from wmprobe.training.recipes import MODES, chosen_settings, data_choices, plan
 from wmprobe.training.rollout_recipes import plan_rollouts
 

@@ -55,12 +55,10 @@ def render_page(
     sections: Sequence[Section],
     *,
     scripts: Sequence[Markup] = (),
-    opening: Markup | None = None,
 ) -> str:
-    """A page that opens on the ``summary`` sentences, and then on ``opening``. ``scripts`` go in
-    once, before the body."""
-    rendered = [(section.title, [_render(b) for b in section.blocks]) for section in sections]
-    parts = {"summary": summary, "opening": opening, "sections": rendered, "scripts": scripts}
+    """A page that opens on the ``summary`` sentences. ``scripts`` go in once, before the body."""
+    rendered = [(section.title, [render_block(b) for b in section.blocks]) for section in sections]
+    parts = {"summary": summary, "sections": rendered, "scripts": scripts}
     return str(render_template("page.html", title=title, **parts))
 
 
@@ -69,19 +67,23 @@ def render_template(name: str, **values: Any) -> Markup:
     return Markup(_TEMPLATES.get_template(name).render(**values))
 
 
-def png(figure: Figure) -> bytes:
+def png(figure: Figure, dpi: int = 120) -> bytes:
     """A figure as PNG bytes."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=120)
+    figure.savefig(buffer, format="png", dpi=dpi)
     return buffer.getvalue()
 
 
-def _render(block: Block) -> Markup:
+def image(figure: Figure, alt: str, *, dpi: int = 120) -> Markup:
+    """A figure as an ``img`` that holds its own data."""
+    data = base64.b64encode(png(figure, dpi)).decode()
+    return Markup('<img alt="{}" src="data:image/png;base64,{}">').format(alt, data)
+
+
+def render_block(block: Block) -> Markup:
     if isinstance(block, Picture):
-        return Markup(
-            '<figure><img alt="{1}" src="data:image/png;base64,{0}">'
-            "<figcaption>{1}</figcaption></figure>"
-        ).format(base64.b64encode(png(block.figure)).decode(), block.caption)
+        parts = image(block.figure, block.caption), block.caption
+        return Markup("<figure>{}<figcaption>{}</figcaption></figure>").format(*parts)
     if isinstance(block, Table):
         cells = [[_cell(value) for value in row] for row in block.rows.itertuples(index=False)]
         return render_template("table.html", table=block, cells=cells)
