@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
+from urllib.parse import urlsplit
 
 from wmprobe.graphqa.benchmarks import generate_benchmark
 from wmprobe.graphqa.parsing import parse_question
@@ -84,6 +85,18 @@ def oracle(body):
     return completion(f"### {answer_text(parse_question(prompt_of(body)).truth)}")
 
 
+def halving_ollama(window, kept=4):
+    """Ollama with a token for each character: it leaves about half of what does not fit."""
+
+    def script(body):
+        size = len(prompt_of(body))
+        read = size if size < window else window - (window - kept) // 2
+        code, content = completion("### Yes", prompt_tokens=read)
+        return code, content | {"system_fingerprint": "fp_ollama"}
+
+    return script
+
+
 def as_format_1(journal, lost):
     """Rewrite a journal as the first release kept it, with ``lost`` prompts filed as too long."""
     records = [json.loads(line) for line in journal.read_text().splitlines()]
@@ -123,7 +136,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.bodies.append(body)
         self.server.keys.append(self.headers["Authorization"])
-        known = self.path == "/v1/chat/completions"
+        # A proxy is sent the whole address.
+        known = urlsplit(self.path).path == "/v1/chat/completions"
         code, content, *headers = self.server.script(body) if known else (404, "no such path")
         if isinstance(content, Iterator):
             pieces, length = content, {}

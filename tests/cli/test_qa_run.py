@@ -8,6 +8,7 @@ from tests.language_models import (
     as_format_1,
     completion,
     fake_server,
+    halving_ollama,
     oracle,
     prompt_of,
     save_tiny_model,
@@ -77,13 +78,14 @@ def test_an_interrupted_run_resumes_without_paying_twice(run, tmp_path):
     assert len(read_replies(journal)) == 60
 
 
-def test_each_kind_of_lost_reply_is_counted_and_only_failures_are_asked_again(run):
+def test_each_kind_of_lost_reply_is_counted_and_only_unanswered_prompts_are_asked_again(run):
     answers = [
         completion("### 3", "length"),
         completion(""),
         (413, "too long"),
         (413, "too long"),
         (500, "oops"),
+        completion("### 999"),
         completion("### 999"),
     ]
     args = ["--task", "flow", "--limit", 1, "--runs", 4, "--concurrency", 1, "--retries", 0]
@@ -93,7 +95,41 @@ def test_each_kind_of_lost_reply_is_counted_and_only_failures_are_asked_again(ru
         assert outcome.code == 1
         assert [record[name] for name in ("cut_off", "unparsed", "too_long", "failed")] == [1] * 4
         (record,) = run(server, *args, "--json").records
-    assert (record["failed"], record["replies"], record["accuracy"], answers) == (0, 3, 0, [])
+    assert (record["failed"], record["replies"], record["accuracy"], answers) == (0, 4, 0, [])
+
+
+def test_a_spent_reasoning_budget_counts_against_accuracy(run):
+    def script(body):
+        spent = len(server.bodies) % 5 == 0
+        return (400, "max_tokens or model output limit was reached") if spent else oracle(body)
+
+    with fake_server(script) as server:
+        (record,) = run(server, "--task", "flow", "--concurrency", 1, "--json").records
+    assert (record["cut_off"], record["failed"]) == (10, 0)
+    assert record["accuracy"] == pytest.approx(0.8)
+
+
+def test_only_what_was_too_long_is_asked_again_once_the_servers_window_has_grown(run):
+    args = ["--task", "cycle", "--runs", 1, "--json"]
+    with fake_server(halving_ollama(300)) as server:
+        server.pages["/api/ps"] = {"models": [{"name": "m", "context_length": 300}]}
+        lost = run(server, *args).records[0]["too_long"]
+        server.script, server.bodies = halving_ollama(4096), []
+        server.pages["/api/ps"]["models"][0]["context_length"] = 4096
+        (record,) = run(server, *args).records
+    assert 0 < lost == len(server.bodies) < 10
+    assert (record["too_long"], record["replies"]) == (0, 10)
+
+
+def test_a_folder_resumes_under_a_larger_context_as_if_it_had_always_had_it(run, tmp_path):
+    model = save_tiny_model(tmp_path / "model")
+    args = ["--task", "cycle", "--runs", 1, "--max-tokens", 20, "--json"]
+    longest = run(None, *args, "--dry-run", model=model).records[0]["longest_prompt"]
+    assert run(None, *args, "--context", longest, model=model).records[0]["too_long"] > 0
+    assert "other settings" in run(None, *args, "--context", longest - 1, model=model).err
+    assert run(None, *args, model=model).records[0]["too_long"] == 0
+    replies = read_replies(tmp_path / "out/replies.jsonl").values()
+    assert {reply.reply_tokens for reply in replies if reply.status == "cut_off"} == {20}
 
 
 def test_grading_the_journal_gives_the_scores_of_the_run(run, tmp_path):

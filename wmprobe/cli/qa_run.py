@@ -1,6 +1,5 @@
 """``wmprobe qa run``"""
 
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -8,6 +7,7 @@ from typing import Annotated, Any, cast
 import typer
 from typer import Option
 
+from wmprobe.activity import shown_as
 from wmprobe.cli.output import Json, Seed, emit, say, stdout_reserved
 
 _SHOWN = [
@@ -51,7 +51,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Ask a language model, save each reply as it arrives, and score them."""
-    with stdout_reserved():
+    with stdout_reserved(), shown_as("qa run"):
         from wmprobe.graphqa.ask_run import JOURNAL, ask_model
         from wmprobe.graphqa.backends import Model, Sampling
         from wmprobe.graphqa.demonstrations import Selection
@@ -90,7 +90,6 @@ def run(
             encoder=encoder or DEFAULT_ENCODER,
             seed=seed,
             dry_run=dry_run,
-            progress=_progress(),
         )
     emit(answers.scores, as_json=as_json, columns=None if dry_run else _SHOWN)
     for warning in answers.warnings:
@@ -100,18 +99,6 @@ def run(
         if len(errors := answers.replies.error.dropna()):
             say(f"The last failure: {errors.iloc[-1]}")
             raise typer.Exit(1)
-
-
-def _progress(every: float = 5.0) -> Callable[[int, int], None]:
-    last = time.monotonic()
-
-    def report(done: int, total: int) -> None:
-        nonlocal last
-        if done == total or time.monotonic() - last > every:
-            last = time.monotonic()
-            say(f"{done:,} of {total:,} replies")
-
-    return report
 
 
 COMMANDS: dict[str, Callable[..., Any]] = {"run": run}

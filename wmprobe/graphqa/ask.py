@@ -5,11 +5,13 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from wmprobe.activity import counted
 from wmprobe.graphqa.ask_journal import append_reply, drop_unfinished_line, read_replies
 from wmprobe.graphqa.backends import Backend, Reply, Request, Sampling
 from wmprobe.graphqa.backends.base import ANSWERED, guess_tokens
@@ -95,16 +97,18 @@ def ask_trials(
     """A graded row for each trial and run. Replies already in ``journal`` are not asked again.
 
     A reply is filed under a hash of the model, sampling, seed, prompt and run, so none is ever
-    taken for another's. A failed request is not filed, and so is tried again next time.
+    taken for another's. A failed request is not filed, and so is tried again next time, as is
+    a prompt that :func:`may_fit_now`.
     ``identity`` is what the journal calls the model, where that is not the backend's own.
     """
     draws = _draws(trials, identity or backend.identity, sampling, seed)
-    replies = read_replies(journal)
+    replies = _standing(journal, backend, identity, sampling)
     todo = list({draw.key: draw for draw in draws if draw.key not in replies}.values())
     if todo:
         drop_unfinished_line(journal)
         with closing(backend.answer([draw.request for draw in todo], sampling)) as arrivals:
-            for done, (index, reply) in enumerate(arrivals, 1):
+            for done in counted(range(1, len(todo) + 1), "reply"):
+                index, reply = next(arrivals)
                 replies[todo[index].key] = reply
                 if reply.status != "failed":
                     append_reply(journal, todo[index].key, reply, _about(todo[index]))
@@ -124,7 +128,7 @@ def count_tokens(
     identity: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """What :func:`ask_trials` would still send, by task. No model is loaded or contacted."""
-    saved, context = read_replies(journal), backend.context
+    saved, context = _standing(journal, backend, identity, sampling), backend.context
     counts = {trial.prompt: backend.count(trial.prompt) for trial in trials}
     sizes = {prompt: count or guess_tokens(prompt) for prompt, count in counts.items()}
     rows = []
@@ -147,6 +151,28 @@ def count_tokens(
     tasks = pd.DataFrame(rows).groupby("task", sort=False)
     table = tasks.sum().assign(longest_prompt=tasks.longest_prompt.max())
     return table.assign(estimated=None in counts.values()).reset_index()
+
+
+def may_fit_now(prompt_tokens: float | None, context: int | None) -> bool:
+    """Whether a prompt that was too long is worth sending again. A server's window can grow
+    unseen, so it is unless a count of its tokens rules that out."""
+    return not (prompt_tokens and context and prompt_tokens >= context)
+
+
+def _standing(
+    journal: Path, backend: Backend, identity: Mapping[str, Any] | None, sampling: Sampling
+) -> dict[str, Reply]:
+    """The saved replies, less those that a smaller window may have refused or cut off."""
+    first, now = (identity or backend.identity).get("context"), backend.context
+
+    def stands(reply: Reply) -> bool:
+        if reply.status == "too_long":
+            return not may_fit_now(reply.prompt_tokens, now)
+        written = reply.reply_tokens or 0
+        filled = first and first <= (reply.prompt_tokens or 0) + written < (now or inf)
+        return not (reply.status == "cut_off" and filled and written < sampling.max_tokens)
+
+    return {key: reply for key, reply in read_replies(journal).items() if stands(reply)}
 
 
 def _hash(*parts: Any) -> str:

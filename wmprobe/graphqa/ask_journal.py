@@ -16,11 +16,7 @@ _FROM_A_SERVER = {"reasoning": str, "sent": dict, "system_fingerprint": str}
 
 
 def read_replies(path: Path) -> dict[str, Reply]:
-    """The saved replies by key. A last line that a crash left unfinished is not one.
-
-    Nor is a ``too_long`` of format 1 that has no count of tokens: that format also filed a busy
-    server's errors so.
-    """
+    """The saved replies by key. A last line that a crash left unfinished is not one."""
     replies: dict[str, Reply] = {}
     if not path.exists():
         return replies
@@ -29,14 +25,13 @@ def read_replies(path: Path) -> dict[str, Reply]:
             for number, line in enumerate(file, 1):
                 if line.endswith(b"\n") and line.strip():
                     key, reply = _parse(line, f"{path}, line {number}")
-                    if reply:
-                        replies[key] = reply
+                    replies[key] = reply
     except OSError as error:
         raise UserError(f"{path}: cannot read ({error.strerror}).") from error
     return replies
 
 
-def _parse(line: bytes, where: str) -> tuple[str, Reply | None]:
+def _parse(line: bytes, where: str) -> tuple[str, Reply]:
     damaged = UserError(f"{where} is damaged. Delete that line to have it asked again.")
     try:
         record = json.loads(line)
@@ -47,8 +42,6 @@ def _parse(line: bytes, where: str) -> tuple[str, Reply | None]:
     if not texts or record.get("status") not in (*ANSWERED, "too_long", "filtered"):
         raise damaged
     counts = record.get("prompt_tokens"), record.get("reply_tokens")
-    if record["version"] == 1 and record["status"] == "too_long" and counts[0] is None:
-        return record["key"], None
     more: dict[str, Any] = {name: record.get(name) for name in _FROM_A_SERVER}
     if not all(isinstance(more[name], kind | None) for name, kind in _FROM_A_SERVER.items()):
         raise damaged

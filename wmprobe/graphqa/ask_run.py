@@ -18,19 +18,12 @@ from wmprobe.graphqa.files import read_questions
 from wmprobe.graphqa.mechanism.encoders import DEFAULT_ENCODER, TextEncoder
 from wmprobe.graphqa.question import Question, answer_text
 from wmprobe.results import Result
-from wmprobe.storage import (
-    OwnFiles,
-    csv_text,
-    is_occupied,
-    own_folder,
-    read_versioned,
-    write_versioned,
-)
+from wmprobe.storage import OutputFolder, csv_text, read_versioned, write_versioned
 
 RUN_VERSION = 1
 JOURNAL = "replies.jsonl"
 _EXPORTS = ("replies.csv", "scores.csv")
-UNKNOWN_REVISION = (
+_UNKNOWN_REVISION = (
     "The saved results name their Hugging Face model but not its revision. If it has changed "
     "since, they are another model's: choose a new folder to ask again."
 )
@@ -66,7 +59,8 @@ def ask_model(
     """Ask, grade and score. A second call with the same ``out`` asks only what is missing.
 
     The protocol is that of "Formulating and Unveiling In-Context Learning over Graphs" (GraphICL).
-    ``tasks``, ``limit`` and ``sampling.runs`` may change between calls, and nothing else.
+    ``tasks``, ``limit`` and ``sampling.runs`` may change between calls, and the model's window may
+    grow. Nothing else may.
 
     Args:
         questions: A file of questions, or the questions. Demonstrations come from all of them.
@@ -95,7 +89,8 @@ def ask_model(
 
         ``warnings``: whatever makes the scores mean less than they seem to.
     """
-    out, selection, sampling = Path(out), selection or Selection(), sampling or Sampling()
+    output = OutputFolder(out, "qa-run", inputs=[questions])
+    out, selection, sampling = output.path, selection or Selection(), sampling or Sampling()
     pool = with_own_ids(
         read_questions(questions) if isinstance(questions, str | Path) else questions
     )
@@ -105,10 +100,11 @@ def ask_model(
     ranked = selection.order != "random"
     name = model.name if isinstance(model, Model) else type(model).__name__
     identity = _identity_in(out, dict(backend.identity), name)
-    warnings = [] if identity == backend.identity else [UNKNOWN_REVISION]
+    by_name = identity.get("weights") != backend.identity.get("weights")
+    warnings = [_UNKNOWN_REVISION] if by_name else []
     settings = {
         "model": identity,
-        "revision": backend.identity["weights"] if warnings else None,
+        "revision": backend.identity["weights"] if by_name else None,
         "questions": questions_digest(pool),
         "selection": selection.model_dump(),
         "sampling": sampling.model_dump(exclude={"runs"}),
@@ -129,11 +125,9 @@ def ask_model(
     if dry_run:
         warnings += server_doubts(described, pd.DataFrame(), sampling)
         return Answers(count_tokens(trials, backend, **how), pd.DataFrame(), warnings)
-    with own_folder(out, reuse=True):
+    with output.held() as own:
         _check_folder(out, settings)
-        own = OwnFiles(out, unlisted=_EXPORTS, inputs=[questions])
         own.require_room(_EXPORTS)
-        own.write({})
         write_versioned(out / "run.json", "qa-run", RUN_VERSION, {"name": name, **settings})
         replies = ask_trials(trials, backend, progress=progress, **how)
         replies["edge_count"] = replies.id.map(edge_count_hits(pool))
@@ -172,19 +166,24 @@ def _queries(
 
 
 def _identity_in(out: Path, identity: dict[str, Any], name: str) -> dict[str, Any]:
-    """A folder that knows a hub model by its name alone files its replies under that."""
-    if "weights" not in identity or not all((out / f).exists() for f in ("run.json", JOURNAL)):
+    """What a folder's replies are filed under. That is the model with the window that it first
+    had, which may have grown since, and in the earliest folders a hub model's name alone."""
+    if not all((out / file).exists() for file in ("run.json", JOURNAL)):
         return identity
-    by_name = {**identity, "weights": name}
-    earlier = read_versioned(out / "run.json", "qa-run", RUN_VERSION)
-    return by_name if earlier.get("model") == by_name else identity
+    earlier = read_versioned(out / "run.json", "qa-run", RUN_VERSION).get("model")
+    if not isinstance(earlier, dict):
+        return identity
+    first, now, filed = earlier.get("context"), identity.get("context"), dict(identity)
+    if "context" in identity and not (first and now and now < first):
+        filed["context"] = first
+    if "weights" in identity and earlier.get("weights") == name:
+        filed["weights"] = name
+    return filed
 
 
 def _check_folder(out: Path, settings: dict[str, Any]) -> None:
     """A folder that holds no reply yet is free: its first attempt may have had a wrong address."""
     if not (out / "run.json").exists():
-        if is_occupied(out):
-            raise UserError(f"{out} is not empty and holds no replies. Choose another folder.")
         return
     earlier = read_versioned(out / "run.json", "qa-run", RUN_VERSION)
     earlier.setdefault("revision", settings["revision"])

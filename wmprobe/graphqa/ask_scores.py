@@ -88,19 +88,11 @@ def _score(replies: pd.DataFrame) -> dict[str, Any]:
 def accuracy(kept: pd.DataFrame) -> stats.Estimate:
     """The mean over questions of their share of correct runs.
 
-    Runs of a question are not independent, nor are questions on one graph, so the interval
-    resamples graphs. It is never narrower than Wilson's on the questions, because a bootstrap
-    collapses when all are wrong.
+    Runs of a question are not independent, nor are questions on one graph, so the interval goes
+    by graph.
     """
-    if kept.empty:
-        return stats.UNMEASURED
     questions = kept.groupby("id", sort=False).agg({"correct": "mean", "graph": "first"})
-    resampled = stats.mean(questions.correct, groups=questions.graph)
-    if np.isnan(resampled.ci_low):
-        return stats.wilson(resampled.value, 1)
-    floor = stats.wilson(resampled.value, len(questions))
-    low, high = min(resampled.ci_low, floor.ci_low), max(resampled.ci_high, floor.ci_high)
-    return stats.Estimate(resampled.value, low, high)
+    return stats.share(questions.correct, groups=questions.graph)
 
 
 def paired_gain(treated: pd.DataFrame, control: pd.DataFrame) -> stats.Estimate:
@@ -115,7 +107,7 @@ def paired_gain(treated: pd.DataFrame, control: pd.DataFrame) -> stats.Estimate:
     if np.isnan(low):
         return stats.Estimate(value, nan, nan)
     # A few questions that all agree cannot rule out a share that would go the other way.
-    unseen = stats.wilson(0.0, len(shared)).ci_high
+    unseen = stats.binomial(0.0, len(shared)).ci_high
     low, high = min(low, value - unseen * (1 + value)), max(high, value + unseen * (1 - value))
     return stats.Estimate(value, low, high)
 

@@ -11,8 +11,8 @@ from wmprobe.graphqa.backends.base import ANSWERED
 _UNCOUNTED = (
     "Without a tokenizer (--tokenizer; model.tokenizer in a study), token counts before sending "
     "are estimates, and an over-long prompt is caught only if the server refuses it or reports "
-    "more than the context. Ollama truncates it in silence, which is caught only where its "
-    "/api/ps gives the window."
+    "more than the context. Ollama truncates it in silence, which can be missed where its "
+    "/api/ps does not give the window."
 )
 _OLLAMA = (
     "This server is Ollama, which ignores top_k, min_p and repeat_penalty in a request and applies "

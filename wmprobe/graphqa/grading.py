@@ -8,7 +8,7 @@ from typing import Literal
 import pandas as pd
 
 from wmprobe.graphqa.ask_scores import accuracy
-from wmprobe.graphqa.backends.base import ANSWERED, UNANSWERED, Status
+from wmprobe.graphqa.backends.base import ANSWERED, ENDINGS, UNANSWERED, Status
 from wmprobe.graphqa.parsing import parse_question
 from wmprobe.graphqa.question import Answer, Question, answer_text
 from wmprobe.graphqa.records import Record, read_records
@@ -20,8 +20,7 @@ Verdict = Literal["correct", "wrong", "unparsed", "undecided"]
 REPLY_KEYS = ("response", "reply", "chatgpt_response", "completion", "output")
 _STATUSES: dict[str, Status] = {
     **{status: status for status in ("cut_off", *UNANSWERED)},
-    "length": "cut_off",
-    "content_filter": "filtered",
+    **ENDINGS,
     "error": "failed",
 }
 

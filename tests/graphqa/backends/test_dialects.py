@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests.graphqa.backends.test_server import _no_waiting, ask, in_turn  # noqa: F401
-from tests.language_models import completion, fake_server, prompt_of
+from tests.language_models import completion, fake_server, halving_ollama, prompt_of
 from wmprobe.errors import UserError
 from wmprobe.graphqa.backends import Model, Request, Sampling, open_backend
 
@@ -62,6 +62,21 @@ def test_what_ollama_cuts_in_silence_is_not_graded(name):
         server.pages["/api/ps"] = {"models": loaded}
         replies = ask(server, ["x" * n for n in (100, 504, 505, 550)], name=name)
     assert [reply.status for reply in replies] == ["complete", "complete", "cut_off", "too_long"]
+
+
+@pytest.mark.parametrize(
+    ("window", "kept", "listed"),
+    [(512, 4, True), (512, 5, True), (777, 4, True), (512, 24, True), (1024, 4, False)],
+)
+def test_a_prompt_that_ollama_halved_is_too_long_and_a_whole_one_of_that_length_is_not(
+    window, kept, listed
+):
+    half = window - (window - kept) // 2
+    with fake_server(halving_ollama(window, kept)) as server:
+        if listed:
+            server.pages["/api/ps"] = {"models": [{"name": "m", "context_length": window}]}
+        replies = ask(server, ["x" * n for n in (100, half, window + 1, 9 * window)])
+    assert [reply.status for reply in replies] == ["complete"] * 2 + ["too_long"] * 2
 
 
 @pytest.mark.parametrize("page", [None, [], {"models": None}, {"models": [{"name": "m:latest"}]}])
@@ -127,6 +142,10 @@ def test_a_busy_server_is_retried_and_never_blames_the_prompt(busy):
         assert ask(server, retries=1)[0].status == "failed"
 
 
+SPENT = (
+    "Could not finish the message because max_tokens or model output limit was reached. "
+    "Please try again with higher max_tokens."
+)
 THINKING = {"type": "thinking", "thinking": [{"type": "text", "text": "### No"}]}
 
 
@@ -137,6 +156,9 @@ THINKING = {"type": "thinking", "thinking": [{"type": "text", "text": "### No"}]
         (completion([THINKING, {"type": "text", "text": "Yes"}]), ("Yes", "complete", "### No")),
         (completion("Yes", reasoning_content="### No"), ("Yes", "complete", "### No")),
         (completion(None, "length", reasoning_content="### No"), ("", "cut_off", "### No")),
+        (completion(None, "MAX_TOKENS"), ("", "cut_off", None)),
+        (error(400, SPENT), ("", "cut_off", None)),
+        (error(200, SPENT, code=400), ("", "cut_off", None)),
         (completion("So", "content_filter"), ("So", "filtered", None)),
         (completion(None, refusal="I cannot help."), ("", "filtered", None)),
         ((200, {"choices": [{"finish_reason": "content_filter"}]}), ("", "filtered", None)),

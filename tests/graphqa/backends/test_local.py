@@ -2,7 +2,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import AutoModelForCausalLM, AutoTokenizer, TopPLogitsWarper
+from transformers import AutoModelForCausalLM, AutoTokenizer, Phi3Config, TopPLogitsWarper
 
 from tests.language_models import save_tiny_model
 from wmprobe.errors import UserError
@@ -40,6 +40,32 @@ def test_greedy_replies_equal_those_of_plain_generate(tmp_path, monkeypatch, kin
         made = network.generate(ids, do_sample=False, max_new_tokens=8)[0, ids.shape[1] :]
         assert reply.text == tokenizer.decode(made, skip_special_tokens=True)
         assert (reply.prompt_tokens, reply.reply_tokens) == (ids.shape[1], len(made))
+
+
+def test_a_model_that_changes_its_rotation_past_a_length_is_followed(tmp_path, monkeypatch):
+    monkeypatch.setattr(local, "_PREFILL_CHUNK", 5)
+    tokenizer = AutoTokenizer.from_pretrained(save_tiny_model(tmp_path, chat=False))
+    rotary = {"rope_type": "longrope", "rope_theta": 1e4}
+    rotary |= {"short_factor": [1.0] * 4, "long_factor": [8.0] * 4}
+    shape = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 4}
+    shape |= {"num_hidden_layers": 2, "vocab_size": len(tokenizer), "initializer_range": 0.3}
+    config = Phi3Config(
+        max_position_embeddings=64,
+        original_max_position_embeddings=16,
+        rope_parameters=rotary,
+        **dict.fromkeys(["pad_token_id", "eos_token_id"], 1),
+        **shape,
+    )
+    torch.manual_seed(0)
+    network = AutoModelForCausalLM.from_config(config).eval()
+    network.save_pretrained(tmp_path)
+    prompts = ["1" * 12, "1" * 20, "1" * 22, "1" * 10 + "2"]
+    replies = answers(str(tmp_path), [Request(prompt, 0) for prompt in prompts], GREEDY)
+    for prompt, reply in zip(prompts, replies, strict=True):
+        ids = tokenizer(prompt).input_ids
+        for _ in range(reply.reply_tokens):
+            ids.append(int(network(torch.tensor([ids]), use_cache=False).logits[0, -1].argmax()))
+        assert reply.text == tokenizer.decode(ids[-reply.reply_tokens :], skip_special_tokens=True)
 
 
 def test_a_shared_prefix_is_read_once(tiny, monkeypatch):

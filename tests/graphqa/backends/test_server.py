@@ -1,3 +1,4 @@
+import asyncio
 import threading
 
 import pytest
@@ -55,13 +56,12 @@ def test_passing_trouble_is_retried_and_lasting_trouble_is_a_failure(trouble):
 def test_waits_double_and_honour_retry_after(monkeypatch):
     waits = []
 
-    class Instant(threading.Event):
-        def wait(self, timeout=None):
-            return super().wait() if timeout is None else waits.append(timeout)
+    async def instant(stop, seconds):
+        waits.append(seconds)
 
+    monkeypatch.setattr(backend, "_sleep", instant)
     script = in_turn((500, ""), (500, ""), (429, "", {"Retry-After": "30"}), completion("ok"))
-    with fake_server(script) as server, monkeypatch.context() as patch:
-        patch.setattr(backend.threading, "Event", Instant)
+    with fake_server(script) as server:
         ask(server)
     assert 0.001 <= waits[0] < waits[1] <= 0.003
     assert waits[2] == 30
@@ -145,3 +145,32 @@ def test_a_key_in_the_settings_is_refused_without_being_repeated(fields):
     with pytest.raises(UserError) as refusal:
         Model(name="m", **fields)
     assert "hunter22" not in str(refusal.value)
+
+
+def test_a_notebooks_running_event_loop_is_no_obstacle():
+    async def cell():
+        return ask(server)
+
+    with fake_server(lambda body: completion("ok")) as server:
+        assert asyncio.run(cell())[0].text == "ok"
+
+
+def test_closing_the_replies_ends_the_requests_under_way():
+    release = threading.Event()
+
+    def script(body):
+        if prompt_of(body) != "a":
+            release.wait(60)
+        return completion("ok")
+
+    with fake_server(script) as server:
+        before = set(threading.enumerate())
+        asker = open_backend(Model(name="m", server=server.url, concurrency=1))
+        arrivals = asker.answer([Request(prompt, 0) for prompt in "abcd"], Sampling())
+        next(arrivals)
+        (worker,) = (t for t in set(threading.enumerate()) - before if t.name.endswith("(run)"))
+        arrivals.close()
+        worker.join(30)
+        assert not worker.is_alive()
+        release.set()
+    assert len(server.bodies) <= 2

@@ -13,6 +13,12 @@ from wmprobe.settings import Settings
 Status = Literal["complete", "cut_off", "too_long", "filtered", "failed"]
 ANSWERED: tuple[Status, ...] = ("complete", "cut_off")
 UNANSWERED: tuple[Status, ...] = ("too_long", "filtered", "failed")
+ENDINGS: dict[str, Status] = {
+    **dict.fromkeys(["length", "model_length", "max_tokens", "max_output_tokens"], "cut_off"),
+    "content_filter": "filtered",
+}
+"""What servers' words for the end of a reply mean, where it is not complete."""
+KEY_VARIABLE = "WMPROBE_API_KEY"
 
 
 class Sampling(Settings):
@@ -34,7 +40,7 @@ class Model(Settings):
     Without ``server``, ``name`` is a Hugging Face model or a folder. With it, ``name`` is what the
     server calls the model, ``tokenizer`` names the one that counts its tokens, and
     ``server_name`` stands for the address in saved results, for a server that moves between jobs.
-    ``context`` is the window in tokens. The key is read from the variable ``key_env``.
+    ``context`` is the window in tokens. The key is read from the variable ``key_env``, if any.
     A server gets ``concurrency`` requests at a time, each tried ``retries`` more times and given
     ``timeout`` seconds from first byte to last. ``dtype`` and ``device`` are for a local model.
     """
@@ -46,7 +52,7 @@ class Model(Settings):
     context: Annotated[int, Field(ge=2)] | None = None
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     device: str = "auto"
-    key_env: str = "WMPROBE_API_KEY"
+    key_env: str | None = KEY_VARIABLE
     concurrency: Annotated[int, Field(ge=1, le=1024)] = 8
     timeout: Annotated[float, Field(gt=0, le=86400)] = 600.0
     retries: Annotated[int, Field(ge=0)] = 5
@@ -80,10 +86,28 @@ class Model(Settings):
 
     @field_validator("key_env")
     @classmethod
-    def _variable_name(cls, name: str) -> str:
-        if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+    def _variable_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
             raise ValueError("expected the name of a variable, in capitals, not the key itself.")
         return name
+
+
+def with_own_keys(first: Model, *others: Model) -> tuple[Model, ...]:
+    """The models, with the default key kept for one server.
+
+    That is ``first``'s, or else the only one that would read it. Any other server gets a key only
+    from a variable of another name.
+    """
+
+    def host(model: Model) -> tuple[str, str]:
+        return urlsplit(str(model.server).lower())[:2]
+
+    readers = [m for m in (first, *others) if m.server and m.key_env == KEY_VARIABLE]
+    owners = {host(first)} if first in readers else set(map(host, readers))
+    return tuple(
+        m.updated({"key_env": None}) if m in readers and {host(m)} != owners else m
+        for m in (first, *others)
+    )
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,19 @@ import copy
 import inspect
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import TopPLogitsWarper
 
 from wmprobe.errors import UserError
 from wmprobe.graphqa.backends import hub
 from wmprobe.graphqa.backends.base import Model, Reply, Request, Sampling, Status
 from wmprobe.graphqa.replies.reasoning import marks_reasoning
 from wmprobe.models.devices import choose_device, device_name
+from wmprobe.models.hub import rotary_switch
 
 _NEXT_QUESTION = "\nQ:"
 _PREFILL_CHUNK = 1024
@@ -72,6 +75,8 @@ class _Reader:
 
     def __init__(self, network: Any) -> None:
         self.network = network
+        self.switch = rotary_switch(network.config)
+        """A cache made on one side of this length is wrong on the other."""
         self._ids: list[int] = []
         self._cache: Any = None
         takes = inspect.signature(network.forward).parameters
@@ -96,13 +101,16 @@ class _Reader:
         known = min(len(self._ids), len(ids) - 1)
         shared = next((i for i, (old, new) in enumerate(pairs) if old != new), known)
         cache, surplus = self._cache, len(self._ids) - shared
+        switched = (len(self._ids) > self.switch) != (len(ids) > self.switch)
         self._ids, self._cache = [], None
-        if shared == 0 or not _can_rewind(cache):
+        if shared == 0 or switched or not _can_rewind(cache):
             cache, shared = None, 0
         elif surplus:
             cache.crop(-surplus)
-        for start in range(shared, len(ids), _PREFILL_CHUNK):
-            logits, cache = self.step([ids[start : start + _PREFILL_CHUNK]], cache)
+        stops = range(shared + _PREFILL_CHUNK, len(ids), _PREFILL_CHUNK)
+        stops_alike = (stop for stop in stops if not stop <= self.switch < len(ids))
+        for start, stop in pairwise([shared, *stops_alike, len(ids)]):
+            logits, cache = self.step([ids[start:stop]], cache)
         self._ids, self._cache = ids, cache
         return logits, copy.deepcopy(cache)
 
@@ -152,11 +160,13 @@ def _decode(
                 yield index, Reply(_text(tokens, tokenizer, ends), status, len(ids), len(tokens))
             else:
                 kept.append(row)
-        if drawn:
+        if any(len(ids) + len(tokens) == reader.switch + 1 for tokens in drawn.values()):
+            logits, cache = reader.step([ids + tokens for tokens in drawn.values()], None)
+        elif drawn:
             if kept != list(range(len(logits))):
                 cache.reorder_cache(torch.tensor(kept))
             logits, cache = reader.step([tokens[-1:] for tokens in drawn.values()], cache)
-            rows = list(range(len(drawn)))
+        rows = list(range(len(drawn)))
 
 
 def _ending(tokens: list[int], tokenizer: Any, ends: set[int], room: int) -> Status | None:
@@ -181,9 +191,6 @@ def draw(logits: Tensor, sampling: Sampling, generator: torch.Generator) -> int:
         raise UserError("The model's logits are not numbers. Try the dtype float32.")
     if sampling.temperature == 0:
         return int(logits.argmax())
-    scaled = (logits - logits.max()).double() / sampling.temperature
-    mass, order = scaled.softmax(-1).sort(descending=True)
-    total = mass.cumsum(-1)
-    last = min(int(torch.searchsorted(total, sampling.top_p)), len(total) - 1)
-    point = torch.rand((), generator=generator, dtype=total.dtype) * total[last]
-    return int(order[torch.searchsorted(total, point)])
+    scaled = (logits - logits.max()).double()[None] / sampling.temperature
+    nucleus = TopPLogitsWarper(sampling.top_p)(None, scaled)  # type: ignore[arg-type]
+    return int(torch.multinomial(nucleus.softmax(-1), 1, generator=generator))

@@ -5,9 +5,11 @@ from typing import Any, Literal
 
 import httpx
 
-from wmprobe.graphqa.backends.base import Reply, Status
+from wmprobe.graphqa.backends.base import ENDINGS, Reply
 
-Trouble = Literal["quota", "key", "address", "full", "passing", "overflow", "filter", "request"]
+Trouble = Literal[
+    "quota", "key", "address", "full", "passing", "overflow", "budget", "filter", "request"
+]
 
 _QUOTA = re.compile(
     r"insufficient[_ ](?:quota|balance|credits)|credit balance is too low|billing_hard_limit"
@@ -26,8 +28,12 @@ _OVERFLOW = re.compile(
     r"|(?:prompt|input|message|request)s? (?:is |are )?too long"
     r"|max_(?:completion_|new_)?tokens.{0,60}(?:too large|must be <=)"
 )
+# OpenAI answers 400 when reasoning has used up the reply's tokens.
+_BUDGET = re.compile(
+    r"(?:max_(?:completion_|output_)?tokens|output (?:token )?limit|length limit)[\w ]{0,30}"
+    r" (?:was |has been )?(?:reached|exhausted)"
+)
 _FILTER = re.compile(r"content_filter|content_policy_violation|violating our usage policy")
-_ENDINGS: dict[str, Status] = {"length": "cut_off", "content_filter": "filtered"}
 
 
 class Transient(Exception):
@@ -48,10 +54,12 @@ def status_code(response: httpx.Response) -> int:
 
 
 def diagnose(code: int, said: str) -> Trouble:
-    """Why a request was refused. An overflow is saved for good, so a 5xx must be explicit."""
+    """Why a request was refused. An overflow is left out, so a 5xx must be explicit."""
     said = said.lower()
     if code == 402 or (_QUOTA.search(said) and not _RATE.search(said)):
         return "quota"
+    if code != 429 and _BUDGET.search(said) and not _RATE.search(said):
+        return "budget"
     if _FULL.search(said):
         return "full"
     if code == 500 and _SURE_OVERFLOW.search(said):
@@ -77,8 +85,8 @@ def read_reply(response: httpx.Response) -> Reply:
     try:
         body = response.json()
         choice, usage = body["choices"][0], body.get("usage") or {}
-        ending = str(choice.get("finish_reason"))
-        message = choice.get("message") or {} if ending in _ENDINGS else choice["message"]
+        ending = str(choice.get("finish_reason")).lower()
+        message = choice.get("message") or {} if ending in ENDINGS else choice["message"]
         content, refusal = message.get("content"), message.get("refusal")
         text = _text(content)
         apart = message.get("reasoning_content") or message.get("reasoning")
@@ -90,7 +98,7 @@ def read_reply(response: httpx.Response) -> Reply:
         raise Transient("the answer is not a chat completion") from None
     if ending in ("abort", "error"):
         raise Transient("the answer holds no finished text")
-    status = "filtered" if refused else _ENDINGS.get(ending, "complete")
+    status = "filtered" if refused else ENDINGS.get(ending, "complete")
     read, written = (n if isinstance(n, int) and n > 0 else None for n in counts)
     return Reply(text, status, read, written, reasoning or None, None, software or None)
 

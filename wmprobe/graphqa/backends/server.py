@@ -3,21 +3,19 @@
 import asyncio
 import os
 import re
-import threading
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from queue import Empty, SimpleQueue
 from typing import Any
 
 import httpx
 import tenacity
-from anyio.from_thread import start_blocking_portal
 
 from wmprobe.errors import UserError
 from wmprobe.graphqa.backends import hub, ollama, responses
 from wmprobe.graphqa.backends.base import Model, Reply, Request, Sampling
+from wmprobe.graphqa.backends.connection import Connection, as_they_arrive
 from wmprobe.graphqa.backends.parameters import LIMITS, Parameters
 from wmprobe.graphqa.backends.responses import Transient
 
@@ -25,9 +23,7 @@ FIRST_WAIT = 0.5
 _LONGEST_WAIT = 120.0
 _FAILURES_IN_A_ROW = 10
 _SHORTEST_SECRET = 8
-
-_Call = Callable[..., httpx.Response]
-"""From a method, an address and any body."""
+_MORE_WORDS = " Think, and then give the answer."
 
 
 class ServerBackend:
@@ -35,9 +31,8 @@ class ServerBackend:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._key = os.environ.get(model.key_env, "").strip()
+        self._key = os.environ.get(model.key_env, "").strip() if model.key_env else ""
         self._parameters = Parameters()
-        self._tokenizing = threading.Lock()
         self._ollama_window: int | None = None
         if not re.fullmatch(r"[!-~]*", self._key):
             raise UserError(f"{model.key_env} holds a space or a character that no key can have.")
@@ -56,92 +51,43 @@ class ServerBackend:
     def count(self, prompt: str) -> int | None:
         if self._model.tokenizer is None:
             return None
-        with self._tokenizing:
-            return len(hub.tokenize(hub.load_tokenizer(self._model.tokenizer), prompt).input_ids)
+        return len(hub.tokenize(hub.load_tokenizer(self._model.tokenizer), prompt).input_ids)
 
     def answer(
         self, requests: Sequence[Request], sampling: Sampling
     ) -> Generator[tuple[int, Reply], None, None]:
-        waiting: SimpleQueue[int] = SimpleQueue()
-        for index in sorted(range(len(requests)), key=lambda i: requests[i].prompt):
-            waiting.put(index)
-        arrived: SimpleQueue[tuple[int, Reply] | Exception | None] = SimpleQueue()
-        stop, context = threading.Event(), self.context
+        return as_they_arrive(partial(self._ask_all, requests, sampling, self.context))
 
-        def work(call: _Call) -> None:
-            try:
-                while not stop.is_set():
-                    index = waiting.get_nowait()
-                    arrived.put((index, self._ask(call, requests[index], sampling, context, stop)))
-            except Empty:
-                pass
-            except Exception as error:
-                arrived.put(error)
-            finally:
-                arrived.put(None)
-
-        # Daemon threads, so that Ctrl-C need not wait for a slow reply.
-        threads = min(self._model.concurrency, len(requests))
-        with self._connection() as call:
-            for _ in range(threads):
-                threading.Thread(target=work, args=(call,), daemon=True).start()
-            try:
-                yield from self._collect(arrived, threads, stop)
-            finally:
-                stop.set()
-
-    @contextmanager
-    def _connection(self) -> Iterator[_Call]:
-        """A way to call the server from any thread.
-
-        httpx times each read by itself, so a server that trickles never times out. Only an
-        asynchronous request can be ended at a deadline.
-        """
-        model = self._model
-        client = httpx.AsyncClient(
-            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
-            timeout=httpx.Timeout(None, connect=min(model.timeout / 2, 10)),
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
-        )
-
-        async def call(method: str, url: str, body: dict[str, Any] | None = None) -> httpx.Response:
-            try:
-                async with asyncio.timeout(model.timeout):
-                    return await client.request(method, url, json=body)
-            except TimeoutError:
-                raise Transient(f"no whole answer within {model.timeout:g} s") from None
-            except httpx.InvalidURL:
-                raise UserError(f"{model.server} is not a usable address.") from None
-            except httpx.HTTPError as error:
-                raise Transient(f"{type(error).__name__}: {error}") from None
-
-        with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
-            yield partial(portal.call, call)
-
-    def _collect(
+    async def _ask_all(
         self,
-        arrived: "SimpleQueue[tuple[int, Reply] | Exception | None]",
-        threads: int,
-        stop: threading.Event,
-    ) -> Generator[tuple[int, Reply], None, None]:
-        """Replies already paid for are handed over before any error is raised."""
-        fatal: Exception | None = None
-        failures = 0
-        while threads:
-            item = arrived.get()
-            if item is None:
-                threads -= 1
-            elif isinstance(item, Exception):
-                fatal = fatal or item
-            else:
-                yield item
-                failures = failures + 1 if item[1].status == "failed" else 0
-                if failures >= max(_FAILURES_IN_A_ROW, 2 * self._model.concurrency):
-                    fatal = fatal or self._refusal(f"{failures} requests failed in a row", item[1])
-            if fatal:
+        requests: Sequence[Request],
+        sampling: Sampling,
+        context: int | None,
+        hand_over: Callable[[tuple[int, Reply]], None],
+    ) -> None:
+        """After an error no request begins, but those under way are paid for, and so awaited."""
+        waiting = iter(sorted(range(len(requests)), key=lambda i: requests[i].prompt))
+        stop, failures = asyncio.Event(), 0
+        errors: list[Exception] = []
+
+        async def work(connection: Connection) -> None:
+            nonlocal failures
+            try:
+                while not stop.is_set() and (index := next(waiting, None)) is not None:
+                    reply = await self._ask(connection, requests[index], sampling, context, stop)
+                    hand_over((index, reply))
+                    failures = failures + 1 if reply.status == "failed" else 0
+                    if failures >= max(_FAILURES_IN_A_ROW, 2 * self._model.concurrency):
+                        raise self._refusal(f"{failures} requests failed in a row", reply)
+            except Exception as error:
+                errors.append(error)
                 stop.set()
-        if fatal:
-            raise fatal
+
+        async with Connection(self._model, self._key) as connection, asyncio.TaskGroup() as group:
+            for _ in range(self._model.concurrency):
+                group.create_task(work(connection))
+        if errors:
+            raise errors[0]
 
     def _refusal(self, cause: str, last: Reply) -> UserError:
         return UserError(
@@ -149,47 +95,70 @@ class ServerBackend:
             "same command resumes."
         )
 
-    def _ask(
+    async def _ask(
         self,
-        call: _Call,
+        connection: Connection,
         request: Request,
         sampling: Sampling,
         context: int | None,
-        stop: threading.Event,
+        stop: asyncio.Event,
     ) -> Reply:
         counted = self.count(request.prompt)
         room = context - counted if context and counted else sampling.max_tokens
         if room < 1:
             return Reply("", "too_long", counted, 0)
-        retrying = tenacity.Retrying(
+        send = partial(self._insist, connection, stop, sampling)
+        reply = await send(request, min(room, sampling.max_tokens))
+        if reply.system_fingerprint != ollama.FINGERPRINT:
+            return _checked(reply, counted, context)
+        window = self._ollama_window or await ollama.loaded_window(connection, self._model)
+        self._ollama_window = window
+        reply = _checked(reply, counted, min(filter(None, (context, window)), default=None))
+        if reply.status != "too_long" and ollama.may_be_halved(reply.prompt_tokens or 0, window):
+            # A whole prompt may have this length too, but it grows when words are added.
+            longer = await send(replace(request, prompt=request.prompt + _MORE_WORDS), 1)
+            if longer.status == "failed":
+                return longer
+            if longer.prompt_tokens == reply.prompt_tokens:
+                return _too_long(reply, counted)
+        return reply
+
+    async def _insist(
+        self,
+        connection: Connection,
+        stop: asyncio.Event,
+        sampling: Sampling,
+        request: Request,
+        limit: int,
+    ) -> Reply:
+        """:meth:`_send`, tried again after each failure that may pass."""
+        retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(Transient),
-            stop=tenacity.stop_after_attempt(self._model.retries + 1)
-            | tenacity.stop_when_event_set(stop),
+            stop=tenacity.stop_after_attempt(self._model.retries + 1),
             wait=_wait,
             sleep=partial(_sleep, stop),
             reraise=True,
         )
         try:
-            reply = retrying(self._send, call, request, sampling, min(room, sampling.max_tokens))
+            return await retrying(self._send, connection, request, sampling, limit)
         except Transient as error:
             reply = Reply(self._without_key(str(error))[:400], "failed")
-            if reply.text.startswith(("ConnectError", "ConnectTimeout")):
-                raise self._refusal("no server answers there", reply) from None
-        if reply.system_fingerprint == ollama.FINGERPRINT:
-            window = self._ollama_window or ollama.loaded_window(partial(call, "GET"), self._model)
-            self._ollama_window = window
-            context = min(filter(None, (context, window)), default=None)
-        return _checked(reply, counted, context)
+        if reply.text.startswith(("ConnectError", "ConnectTimeout")):
+            raise self._refusal("no server answers there", reply)
+        return reply
 
-    def _send(self, call: _Call, request: Request, sampling: Sampling, limit: int | None) -> Reply:
+    async def _send(
+        self, connection: Connection, request: Request, sampling: Sampling, limit: int | None
+    ) -> Reply:
         """One attempt, which is put anew for as long as the server objects only to its form."""
+        url = f"{self._model.server}/chat/completions"
         asked = {
             "model": self._model.name,
             "messages": [{"role": "user", "content": request.prompt}],
         }
         while True:
             sent = self._parameters.of(request, sampling, limit)
-            response = call("POST", f"{self._model.server}/chat/completions", asked | sent)
+            response = await connection.call("POST", url, asked | sent)
             code, said = responses.status_code(response), self._without_key(response.text)
             if code == 200:
                 return replace(self._cleaned(responses.read_reply(response)), sent=sent)
@@ -208,6 +177,8 @@ class ServerBackend:
         match trouble:
             case "overflow":
                 return Reply("", "too_long", None, 0)
+            case "budget":
+                return Reply("", "cut_off")
             case "filter":
                 return Reply("", "filtered", None, 0)
             case "request":
@@ -218,7 +189,9 @@ class ServerBackend:
                 raise Transient(f"{reason} Lower the concurrency, or enlarge the server's context.")
         advice = {
             "quota": "the account's quota or credit is spent",
-            "key": f"check the key in {self._model.key_env}",
+            "key": f"check the key in {self._model.key_env}"
+            if self._model.key_env
+            else "it was sent no key: name a variable for this server alone in its key_env",
             "address": "check the address, which mostly ends in /v1, and the name "
             f"{self._model.name!r}",
         }
@@ -245,8 +218,9 @@ def _wait(state: tenacity.RetryCallState) -> float:
     return min(max(doubling(state), getattr(failure, "wait", 0.0)), _LONGEST_WAIT)
 
 
-def _sleep(stop: threading.Event, seconds: float) -> None:
-    if stop.wait(seconds):
+async def _sleep(stop: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(stop.wait(), seconds)
         raise Transient("the run stopped before this request was tried again")
 
 
@@ -256,9 +230,12 @@ def _checked(reply: Reply, counted: int | None, context: int | None) -> Reply:
     overran = seen and context and seen >= context
     shortened = seen and counted and seen < counted - max(64, counted // 50)
     if overran or shortened:
-        lost = Reply("", "too_long", counted or seen, 0)
-        return replace(lost, sent=reply.sent, system_fingerprint=reply.system_fingerprint)
+        return _too_long(reply, counted or seen)
     reply_overran = seen and context and seen + (reply.reply_tokens or 0) > context
     if reply_overran and reply.status == "complete":
         return replace(reply, status="cut_off")
     return reply
+
+
+def _too_long(reply: Reply, tokens: int | None) -> Reply:
+    return Reply("", "too_long", tokens, 0, None, reply.sent, reply.system_fingerprint)
