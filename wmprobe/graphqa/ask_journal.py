@@ -10,6 +10,7 @@ from wmprobe.errors import UserError
 from wmprobe.graphqa.backends import Reply
 from wmprobe.graphqa.backends.base import ANSWERED
 from wmprobe.storage import check_version
+from wmprobe.text import parse_json
 
 JOURNAL_VERSION = 2
 _FROM_A_SERVER = {"reasoning": str, "sent": dict, "system_fingerprint": str}
@@ -34,8 +35,8 @@ def read_replies(path: Path) -> dict[str, Reply]:
 def _parse(line: bytes, where: str) -> tuple[str, Reply]:
     damaged = UserError(f"{where} is damaged. Delete that line to have it asked again.")
     try:
-        record = json.loads(line)
-    except (ValueError, RecursionError):
+        record = parse_json(line, where=where)
+    except UserError:
         raise damaged from None
     check_version(record, "qa-reply", JOURNAL_VERSION, where=where)
     texts = all(isinstance(record.get(name), str) for name in ("key", "response"))

@@ -1,12 +1,12 @@
 """Where a server may have done something other than what it was asked."""
 
-import json
 from collections.abc import Iterable
 
 import pandas as pd
 
 from wmprobe.graphqa.backends import Model, Sampling, ollama
 from wmprobe.graphqa.backends.base import ANSWERED
+from wmprobe.text import parse_json
 
 _UNCOUNTED = (
     "Without a tokenizer (--tokenizer; model.tokenizer in a study), token counts before sending "
@@ -30,7 +30,7 @@ def server_doubts(models: Iterable[Model], replies: pd.DataFrame, sampling: Samp
     if (table.system_fingerprint == ollama.FINGERPRINT).any():
         found.append(_OLLAMA)
     answered = table[table.status.isin(ANSWERED)]
-    sent = [json.loads(text).keys() for text in answered.sent.dropna()]
+    sent = [parse_json(text, where="sent").keys() for text in answered.sent.dropna()]
     sampled = sampling.temperature > 0
     counts = {
         f"were drawn without top_p {sampling.top_p:g}, which the server refused": sum(

@@ -12,6 +12,7 @@ from wmprobe.graphqa.question import Answer, Question, answer_text
 from wmprobe.graphqa.records import Record, read_records
 from wmprobe.graphqa.tasks import SECONDS, solve
 from wmprobe.storage import check_version, output_file, write_atomic
+from wmprobe.text import parse_json
 
 KIND, VERSION = "questions", 1
 LABEL_KEYS = ("answer", "label")
@@ -82,7 +83,7 @@ def _own_question(record: Record, seconds: float, recompute: bool) -> Question:
 
 
 def _stored_answer(text: str) -> Answer:
-    value = _NAMED_ANSWERS[text] if text in _NAMED_ANSWERS else json.loads(text)
+    value = _NAMED_ANSWERS[text] if text in _NAMED_ANSWERS else parse_json(text, where="answer")
     return tuple(value) if isinstance(value, list) else value
 
 

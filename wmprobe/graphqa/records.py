@@ -1,7 +1,6 @@
 """The records of a JSON file, however it was laid out or saved."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,11 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from wmprobe.errors import UserError
-from wmprobe.text import decode
+from wmprobe.text import decode, json_values
 
 QUESTION_KEYS = ("question", "input_prompt", "prompt", "query")
-_GAP = re.compile(r"[\s,\ufeff\x1a\x00]*")
-_DECODER = json.JSONDecoder(strict=False)
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class Record:
 def read_records(path: Path | str) -> list[Record]:
     """Read JSON lines, a JSON list, or objects that map ids to records (NLGraph)."""
     records: list[Record] = []
-    for line, value in _values(_decode(Path(path)), path):
+    for line, value in json_values(_decode(Path(path)), where=str(path), strict=False):
         for name, entry in _entries(value):
             place = f"{path}, line {line}" + (f", record {name}" if name is not None else "")
             if not isinstance(entry, dict):
@@ -77,22 +74,6 @@ def _decode(path: Path) -> str:
     except OSError as error:
         raise UserError(f"{path}: cannot read ({error.strerror}).") from error
     return decode(data, where=str(path)).text
-
-
-def _values(text: str, path: Path | str) -> Iterator[tuple[int, Any]]:
-    """Successive JSON values with their line numbers, so that indented ones read too."""
-    position, counted, line = 0, 0, 1
-    while (gap := _GAP.match(text, position)) and gap.end() < len(text):
-        line += text.count("\n", counted, gap.end())
-        counted = gap.end()
-        try:
-            value, position = _DECODER.raw_decode(text, gap.end())
-        except (ValueError, RecursionError) as error:
-            raise UserError(
-                f"{path}, line {line}: not valid JSON ({error}). Expected one object a line, "
-                "or one JSON list. If the file was cut short, delete its last line."
-            ) from error
-        yield line, value
 
 
 def _entries(value: Any) -> Iterator[tuple[object, Any]]:

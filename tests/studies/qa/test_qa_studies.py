@@ -148,6 +148,45 @@ def test_a_cell_of_the_first_release_is_mended_from_its_journal(
         assert run("qa-shots", server, tmp_path / "out", **settings).cells.status[0] == "reused"
 
 
+@pytest.mark.usefixtures("_one_process")
+def test_each_server_of_a_study_gets_its_own_key_or_none(tmp_path, monkeypatch):
+    monkeypatch.setenv("WMPROBE_API_KEY", "key-of-the-first")
+    monkeypatch.setenv("THIRD_KEY", "key-of-the-third")
+    with fake_server(oracle) as first, fake_server(oracle) as second, fake_server(oracle) as third:
+        others = [{"name": "second", "server": second.url}]
+        others += [{"name": "third", "server": third.url, "key_env": "THIRD_KEY"}]
+        run("qa-shots", first, tmp_path / "out", other_models=others, tasks=["flow"], shots=[0])
+    assert [set(server.keys) for server in (first, second, third)] == [
+        {"Bearer key-of-the-first"},
+        {None},
+        {"Bearer key-of-the-third"},
+    ]
+
+
+@pytest.mark.usefixtures("_one_process")
+def test_a_finished_cell_asks_again_what_was_too_long(tmp_path):
+    settings = {"tasks": ["flow"], "shots": [0]}
+    with fake_server(lambda body: (413, "")) as server:
+        assert run("qa-shots", server, tmp_path / "out", **settings).tables["scores"].too_long[0]
+        server.script = oracle
+        scores = run("qa-shots", server, tmp_path / "out", **settings).tables["scores"]
+    assert (scores.too_long[0], scores.accuracy[0]) == (0, 1)
+
+
+@pytest.mark.usefixtures("_one_process")
+def test_weights_that_changed_in_place_are_loaded_again(tmp_path):
+    def traced(folder, seed):
+        name = save_tiny_model(tmp_path / folder, seed=seed)
+        settings = {"model": name, "encoder": name, "layers": 0, "questions": 2, "shots": 1}
+        out = tmp_path / f"{folder}-{seed}"
+        shown = run_study("qa-causal", out=out, settings=settings).tables["demonstrations"]
+        return shown[["relevance", "pull"]].to_numpy()
+
+    before, after = traced("edited", 0), traced("edited", 1)
+    assert (before != after).all()
+    assert after == pytest.approx(traced("fresh", 1))
+
+
 def test_two_local_models_get_a_section_each(tmp_path):
     first, second = (save_tiny_model(tmp_path / str(seed), seed=seed) for seed in (0, 1))
     settings = {"model": first, "other_models": [{"name": second, "context": 20}]}

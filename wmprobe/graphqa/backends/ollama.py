@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from wmprobe.graphqa.backends.base import Model
 from wmprobe.graphqa.backends.connection import Connection
-from wmprobe.graphqa.backends.responses import Transient
+from wmprobe.graphqa.backends.responses import Transient, body_of
 
 FINGERPRINT = "fp_ollama"
 _ROUND = 64
@@ -16,7 +16,7 @@ async def loaded_window(connection: Connection, model: Model) -> int | None:
     names = {model.name.lower(), f"{model.name.lower()}:latest"}
     with suppress(Transient, ValueError, LookupError, TypeError, AttributeError):
         page = await connection.call("GET", f"{str(model.server).removesuffix('/v1')}/api/ps")
-        for loaded in page.json()["models"]:
+        for loaded in body_of(page)["models"]:
             if loaded["name"].lower() in names:
                 return int(loaded["context_length"]) or None
     return None

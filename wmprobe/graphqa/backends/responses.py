@@ -6,6 +6,7 @@ from typing import Any, Literal
 import httpx
 
 from wmprobe.graphqa.backends.base import ENDINGS, Reply
+from wmprobe.text import parse_json
 
 Trouble = Literal[
     "quota", "key", "address", "full", "passing", "overflow", "budget", "filter", "request"
@@ -44,11 +45,16 @@ class Transient(Exception):
         self.wait = wait
 
 
+def body_of(response: httpx.Response) -> Any:
+    """The JSON value in a response. Anything else raises a ``ValueError``."""
+    return parse_json(response.text, where="The server's answer")
+
+
 def status_code(response: httpx.Response) -> int:
     """The HTTP status, or that of an error which came under a 200."""
     try:
-        stated = response.json()["error"]["code"] if response.status_code == 200 else None
-    except (ValueError, LookupError, TypeError, RecursionError):
+        stated = body_of(response)["error"]["code"] if response.status_code == 200 else None
+    except (ValueError, LookupError, TypeError):
         stated = None
     return stated if isinstance(stated, int) and stated >= 400 else response.status_code
 
@@ -83,7 +89,7 @@ def retry_after(response: httpx.Response) -> float:
 def read_reply(response: httpx.Response) -> Reply:
     """The reply in a completion. Reasoning never stands in for a missing answer."""
     try:
-        body = response.json()
+        body = body_of(response)
         choice, usage = body["choices"][0], body.get("usage") or {}
         ending = str(choice.get("finish_reason")).lower()
         message = choice.get("message") or {} if ending in ENDINGS else choice["message"]
@@ -94,7 +100,7 @@ def read_reply(response: httpx.Response) -> Reply:
         refused = refusal or _text(content, "refusal")
         counts = [usage.get(name) for name in ("prompt_tokens", "completion_tokens")]
         software = _text(str(body.get("system_fingerprint") or ""))
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError):
         raise Transient("the answer is not a chat completion") from None
     if ending in ("abort", "error"):
         raise Transient("the answer holds no finished text")

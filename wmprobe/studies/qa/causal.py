@@ -54,15 +54,14 @@ def trace(job: Job) -> Tables:
 
     config, name = job.config, job.options["model"]
     questions = _questions(config, job.seed)
-    found = _inputs(questions, name, job.options["encoder"])
-    if any(job.inputs[key] not in (found[key], job.options.get(key)) for key in found):
+    if job.inputs != _inputs(questions, name, job.options["encoder"]):
         raise UserError("The worker has other weights or questions than the study planned with.")
     queries = sample_queries(questions, len(questions), seed=job.seed)
     trials = build_trials(
         queries, Pool(questions), Selection(count=config["shots"]), worked=False, seed=job.seed
     )
     traces = trace_questions(
-        _loaded(name, job.options["device"]),
+        _loaded(name, job.inputs["model"], job.options["device"]),
         trials,
         encoder=shared_encoder(job.options["encoder"], -1),
         limit=config["questions"],
@@ -75,7 +74,8 @@ def trace(job: Job) -> Tables:
 
 
 @lru_cache(maxsize=1)
-def _loaded(name: str, device: str) -> Any:
+def _loaded(name: str, weights: str, device: str) -> Any:
+    """``weights`` is the fingerprint, so that a folder that has changed is loaded again."""
     from wmprobe.models.adapter import load_pretrained
     from wmprobe.models.devices import choose_device
 

@@ -95,11 +95,8 @@ def ask(job: Job) -> Tables:
     """Ask, resuming from the replies in the cell's folder."""
     prompts, file = Prompts(**job.config["prompts"]), job.options["file"]
     backend = open_backend(Model(**job.options["model"]))
-    planned, by_name = job.config["model"], {"weights": job.options["model"]["name"]}
-    if (
-        planned not in (backend.identity, {**backend.identity, **by_name})
-        or prompts.pool_digest(file) != job.inputs["questions"]
-    ):
+    planned = job.config["model"], job.inputs["questions"]
+    if planned != (backend.identity, prompts.pool_digest(file)):
         raise UserError(
             "The worker has other weights or questions than the study planned with. Leave them "
             "unchanged while it runs, and install one version of wmprobe on every machine."
@@ -112,7 +109,6 @@ def ask(job: Job) -> Tables:
         sampling=sampling,
         journal=job.folder / JOURNAL,
         seed=job.seed,
-        identity=planned,
     )
     if len(errors := replies.error.dropna()):
         raise UserError(
@@ -185,9 +181,13 @@ def ask_cell(
     )
 
 
-@lru_cache(maxsize=2)
 def shared_encoder(name: str, layer: int) -> TextEncoder:
-    """One encoder a process, so that its cells encode each text once."""
+    """One encoder a process for a set of weights, so that its cells encode each text once."""
+    return _encoder(name, hub.fingerprint(name), layer)
+
+
+@lru_cache(maxsize=2)
+def _encoder(name: str, weights: str, layer: int) -> TextEncoder:
     return TextEncoder(name, layer=layer)
 
 

@@ -18,8 +18,8 @@ from wmprobe.studies.cell import Cell, Tables
 from wmprobe.studies.qa.cells import Condition, ask_cell, located
 from wmprobe.studies.qa.findings import Contrast, Layout, in_words, report
 from wmprobe.studies.qa.mechanism_cells import explain, prior
+from wmprobe.studies.qa.outdated import is_outdated
 from wmprobe.studies.qa.settings import Count, QaSettings, Tasks, one_worker, scales
-from wmprobe.studies.qa.stored import misjudged
 from wmprobe.studies.study import Findings, Study
 from wmprobe.views.page import Picture, Section, Table
 
@@ -161,5 +161,5 @@ STUDY = Study(
     plan=_plan,
     summarise=_summarise,
     workers=one_worker,
-    outdated=misjudged,
+    outdated=is_outdated,
 )

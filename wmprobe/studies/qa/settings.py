@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from wmprobe.errors import require_choice
 from wmprobe.graphqa.backends import Model, Sampling
+from wmprobe.graphqa.backends.base import with_own_keys
 from wmprobe.graphqa.question import BANDS
 from wmprobe.graphqa.tasks import TASKS
 from wmprobe.settings import Settings, merged
@@ -76,8 +77,8 @@ class QaSettings(ModelSettings):
 
     @property
     def models(self) -> tuple[Model, ...]:
-        """Every model of the study."""
-        return (self.model, *self.other_models)
+        """Every model of the study, each with the key that it may be sent."""
+        return with_own_keys(self.model, *self.other_models)
 
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:

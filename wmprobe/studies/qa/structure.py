@@ -12,8 +12,8 @@ from wmprobe.graphqa.question import BANDS
 from wmprobe.studies.cell import Cell, Tables
 from wmprobe.studies.qa.cells import Condition, ask_cells
 from wmprobe.studies.qa.findings import Contrast, Layout, report
+from wmprobe.studies.qa.outdated import is_outdated
 from wmprobe.studies.qa.settings import Bands, QaSettings, Shots, Tasks, one_worker, scales
-from wmprobe.studies.qa.stored import misjudged
 from wmprobe.studies.study import Findings, Study
 from wmprobe.views.page import Picture
 
@@ -69,5 +69,5 @@ STUDY = Study(
     plan=_plan,
     summarise=_summarise,
     workers=one_worker,
-    outdated=misjudged,
+    outdated=is_outdated,
 )
