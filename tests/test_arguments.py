@@ -9,14 +9,16 @@ import torch
 
 from wmprobe.arguments import checked
 from wmprobe.errors import UserError
+from wmprobe.tasks.config import DataConfig
 
 
 @checked
 def analysis(
-    model: Path | None = None,
+    model: torch.nn.Module | None = None,
     *,
     out: str | PathLike[str] | None = None,
     pairs: int = 1,
+    data: DataConfig | None = None,
     strength: float = 1.0,
     layers: int | Sequence[int] | None = None,
     split: Literal["train", "test"] = "test",
@@ -55,6 +57,7 @@ def test_what_serves_is_let_through(options):
         ("split", 1, "one of train, test"),
         ("untrained", "false", "True or False"),
         ("out", 5, "text or a path or None"),
+        ("data", {}, "a DataConfig"),
         ("names", ["a"], "a mapping"),
         ("metric", "kl", "a function"),
     ],

@@ -1,10 +1,12 @@
 """Refuse an argument of the wrong type by its name, before it fails deep inside a library."""
 
+import dataclasses
 import functools
 import inspect
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
@@ -22,6 +24,7 @@ _PLAIN: dict[Any, tuple[Any, str]] = {
     float: (Real, "a number"),
     str: (str, "text"),
     os.PathLike: (os.PathLike, "a path"),
+    Path: ((str, os.PathLike), "a path"),
     Mapping: (Mapping, "a mapping"),
     Callable: (Callable, "a function"),
 }
@@ -32,8 +35,9 @@ _COLLECTIONS = (list, tuple, set, Sequence, Collection, Iterable)
 def checked(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Raise ``UserError`` for an argument that is not of its annotated kind.
 
-    Only plain kinds are checked: numbers, text, paths, flags, choices, functions, and collections
-    with their items. An array or a tensor serves as a list. Other classes are left to the function.
+    Only plain kinds are checked: numbers, text, paths, flags, choices, functions, dataclasses,
+    settings, and collections with their items. An array or a tensor serves as a list. Other classes
+    are left to the function.
     """
     signature = inspect.signature(function)
 
@@ -61,11 +65,21 @@ def _fits(value: Any, annotation: Any) -> bool:
         return False
     if kind in _PLAIN:
         return isinstance(value, _PLAIN[kind][0])
+    if _is_record(kind):
+        return isinstance(value, kind)
     if kind not in _COLLECTIONS:
         return True
-    if isinstance(value, list | tuple) and len(parts) == 1 and parts[0] in _PLAIN:
+    if isinstance(value, list | tuple) and len(parts) == 1 and _is_named(parts[0]):
         return all(_fits(item, parts[0]) for item in value)
     return isinstance(value, Iterable) and (not isinstance(value, str) or parts == (str,))
+
+
+def _is_record(kind: Any) -> bool:
+    return dataclasses.is_dataclass(kind) or hasattr(kind, "model_fields")
+
+
+def _is_named(kind: Any) -> bool:
+    return kind in _PLAIN or _is_record(kind)
 
 
 def _wanted(annotation: Any) -> str:
@@ -76,4 +90,6 @@ def _wanted(annotation: Any) -> str:
         return f"one of {', '.join(map(str, parts))}"
     if kind in _PLAIN:
         return _PLAIN[kind][1]
-    return f"a list, each {_wanted(parts[0])}" if parts and parts[0] in _PLAIN else "a list"
+    if _is_record(kind):
+        return f"a {kind.__name__}"
+    return f"a list, each {_wanted(parts[0])}" if parts and _is_named(parts[0]) else "a list"

@@ -2,10 +2,12 @@ import networkx as nx
 import numpy as np
 import pytest
 
+from tests.planted_subjects import planted
 from tests.small import nx_reaches, nx_walks, sparse_graph, tiny, train_tiny
 from wmprobe.errors import UserError
 from wmprobe.tasks.formats.vocabulary import END, NO_PATH, SEPARATOR
-from wmprobe.tasks.prompts import cut_contexts
+from wmprobe.tasks.prompts import Prompter, cut_contexts
+from wmprobe.tasks.verdicts import Query
 
 
 def text(prompt):
@@ -113,3 +115,22 @@ def test_malformed_replies_still_show_their_edges():
 def test_bad_queries_name_their_fault(kind, query, context, message):
     with pytest.raises(UserError, match=message):
         tiny(kind).tokens(query, context)
+
+
+def test_larger_contexts_keep_within_a_renamed_model_s_names():
+    subject = tiny("in-context").with_max_edges(40)
+    task_data, names = subject.task_data, len(subject.format.free_names)
+    queries = [Query(*row) for row in subject.queries().iloc[:, :3].to_numpy()]
+    prompter = Prompter(task_data, subject.format, subject.paths, {}, n_ctx=1000)
+    contexts = [prompt.context for prompt in prompter(queries)]
+    assert max(map(len, contexts)) > 24
+    assert max(len(nx.DiGraph(context)) for context in contexts) <= names
+
+
+def test_a_hidden_edge_is_not_shown_but_still_counts():
+    subject = planted(nx.circulant_graph(14, [1, 4]), context="decoy")
+    query, context = (0, 2, 2), [(0, 1), (1, 2), (0, 4)]
+    assert subject.answer([query], [context], hide=[(0, 4)]).verdict[0] == "correct"
+    assert subject.answer([query], [context], hide=[(1, 2)]).verdict[0] == "missed path"
+    with pytest.raises(UserError, match=r"no context lists the edge \(2, 1\)"):
+        subject.answer([query], [context], hide=[(2, 1)])

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import networkx as nx
 import numpy as np
@@ -13,24 +13,29 @@ import pandas as pd
 import torch
 from jaxtyping import Int
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from wmprobe.arguments import checked
-from wmprobe.errors import NotApplicableError, require_choice
+from wmprobe.errors import NotApplicableError, UserError, require_choice
+from wmprobe.graphs.attributes import edge_labels
 from wmprobe.graphs.source import Edge, GraphSource, Node, as_source
 from wmprobe.models import adapter
 from wmprobe.models.decoding import generate
 from wmprobe.models.runners import Runner
+from wmprobe.models.sites import LOGITS, At
 from wmprobe.models.transfer import Alignment, moved
 from wmprobe.tasks.answers import query_table, tabulate, truths
 from wmprobe.tasks.config import DataConfig
 from wmprobe.tasks.definitions import TASKS, PathTask, Task
-from wmprobe.tasks.formats.base import Context, Names, PromptFormat
-from wmprobe.tasks.prompts import PathPrompt, Prompter, Queries, named_edges
+from wmprobe.tasks.formats.base import Context, Names, PromptFormat, arcs_of
+from wmprobe.tasks.prompts import PathPrompt, Prompter, Queries, as_context, named_edges
 from wmprobe.tasks.splits import SPLITS, Split, SplitName
 from wmprobe.tasks.task_data import TaskData
 from wmprobe.tasks.topology import Topology
-from wmprobe.tasks.verdicts import PathReply
+from wmprobe.tasks.unknown_world import UnknownWorld
+from wmprobe.tasks.verdicts import PathReply, Query, Successors
 
+Outputs = Literal["softmax", "sigmoid"]
 Tables = Mapping[str, np.ndarray]
 """Rows in a topology's numbering. ``validation`` and ``test`` hold source, target, length and
 reachable. What training showed is in the tables of an ``Exposure``, which are empty if unknown."""
@@ -58,6 +63,8 @@ class Subject:
     step: int | None = None
     """The steps that the model was trained for, where that is known."""
     folder: Path | None = None
+    outputs: Outputs = "softmax"
+    """With ``sigmoid``, each logit says by its sign whether its token may come next."""
     taught: frozenset[str] = frozenset()
     """The probe targets on which training put a loss, other than that of the next token."""
 
@@ -81,6 +88,22 @@ class Subject:
     def runner(self) -> Runner:
         """Runs the model: tokens in, logits out, under edits."""
         return self._runner
+
+    @property
+    def move_runner(self) -> Runner:
+        """The runner whose softmax is the distribution of the next move. Where no token names
+        the start, a sequence may end at any step, and ending it is no move."""
+        unnamed_start = self.start is not None or not self.has_graph
+        if not unnamed_start and self.outputs == "softmax":
+            return self.runner
+        endings = list(self.format.stop) if unnamed_start else []
+
+        def of_moves(logits: Tensor, at: At) -> Tensor:
+            logits = logits.clone() if self.outputs == "softmax" else logsigmoid(logits)
+            logits[..., endings] = torch.finfo(logits.dtype).min
+            return logits
+
+        return self.runner.edited({LOGITS: of_moves})
 
     @property
     def device(self) -> torch.device:
@@ -149,6 +172,62 @@ class Subject:
         return self.source.graphs
 
     @property
+    def has_graph(self) -> bool:
+        """False for a model of sequences that was described without its graph."""
+        return not isinstance(self.source, UnknownWorld)
+
+    @property
+    def moves(self) -> list[str]:
+        """In the task ``moves``: the labels."""
+        source = self.source
+        return source.labels if isinstance(source, UnknownWorld) else edge_labels(self.graph)
+
+    @property
+    def start(self) -> Node | None:
+        """The node at which every sequence of moves begins, where no token names it."""
+        return self.task_data.start
+
+    @property
+    def own_examples(self) -> bool:
+        """Whether the prompts are the user's own lines, each with a graph of its own."""
+        return self.task_data.examples is not None
+
+    @property
+    def fresh_graphs(self) -> bool:
+        """Whether every example has another graph, so that there is none to recall."""
+        return self.own_examples or self.source.generator is not None
+
+    def truth(self, context: Context) -> Successors:
+        """Where each node of a context leads. An undirected edge may lead both ways.
+
+        Args:
+            context: The edges, as they are listed.
+        """
+        return self.format.truth(context)
+
+    def is_example(self, query: Query, context: Context) -> bool:
+        """Whether a prompt has what all the user's own lines share, such as being a tree. Any
+        prompt has, unless the subject has :attr:`own_examples`.
+
+        Args:
+            query: The query.
+            context: The edges to list.
+        """
+        examples = self.task_data.examples
+        return examples is None or examples.likeness(query, context)
+
+    def require_any_prompt(self, doing: str) -> None:
+        """Raise ``NotApplicableError`` where only prompts like the user's own may be asked.
+
+        Args:
+            doing: What the analysis would do, to follow "This would".
+        """
+        if self.own_examples:
+            raise NotApplicableError(
+                f"This would {doing}, and so show the model prompts unlike its own examples."
+            )
+
+    @property
     def in_context(self) -> bool:
         """Whether a prompt lists edges."""
         return self.data.in_context
@@ -209,6 +288,7 @@ class Subject:
             seed: For a sampled or generated graph.
             **reading: The options of ``read_graph``.
         """
+        self.require_any_prompt("list another graph")
         other = as_source(graph, seed=seed, fresh=False, **reading)
         return self.asked(
             *moved(self.task_data, other, align=align, most_edges=self._room_for_edges)
@@ -219,7 +299,22 @@ class Subject:
         branch, so that every lookahead that a length allows is equally common."""
         if not (self.data.asks_paths and self.data.in_context):
             raise NotApplicableError("Only a model that is shown a list of edges has contexts.")
+        self.require_any_prompt("make up a wrong branch")
         data = self.data.updated({"context": "balanced"})
+        return self.asked(dataclasses.replace(self.task_data, config=data), self._tables)
+
+    def with_max_edges(self, edges: int) -> Self:
+        """The same model and queries, with contexts of another size than it was trained on.
+
+        Args:
+            edges: The most that a context lists.
+        """
+        self.require_any_prompt("list another number of edges")
+        if not (self.data.asks_paths and self.data.lists_part):
+            raise NotApplicableError(
+                "Only a model that is shown part of a graph has contexts of a size to choose."
+            )
+        data = self.data.updated({"max_edges": edges})
         return self.asked(dataclasses.replace(self.task_data, config=data), self._tables)
 
     @property
@@ -280,7 +375,7 @@ class Subject:
         Args:
             queries: Each as ``(source, target, length, graph)``.
         """
-        return self.paths.units(queries, self.source)
+        return self.paths.units(queries, self.source, fresh=self.fresh_graphs)
 
     @property
     def knows_training(self) -> bool:
@@ -411,6 +506,7 @@ class Subject:
         contexts: Sequence[Context | None] | None = None,
         *,
         names: Sequence[Mapping[Node, int] | None] | None = None,
+        hide: Iterable[Edge] = (),
         temperature: float = 0.0,
         seed: int = 0,
         hooks: Sequence[adapter.Hook] = (),
@@ -422,6 +518,7 @@ class Subject:
             queries: A list of queries, or a table of them.
             contexts: A list of edges for each query. None stands for the subject's own.
             names: As in :meth:`prompts`.
+            hide: Edges to keep from the model. An answer is still judged as if they were listed.
             temperature: 0 takes the top token, and more samples.
             seed: For the sampling. An answer does not depend on its batch.
             hooks: Pairs of a hook point's name, or a test of names, and a function of
@@ -433,7 +530,15 @@ class Subject:
             ``path`` (a list of nodes, or None) and the ``verdict``.
         """
         prompts = self.prompts(queries, contexts=contexts, names=names)
+        shown = prompts
+        if hidden := as_context(self.source, hide):
+            if not self.in_context:
+                raise NotApplicableError("A model with no context has no listed edge to hide.")
+            listed = [edge for prompt in prompts for edge in prompt.context or ()]
+            if unknown := set(hidden) - set(arcs_of(listed, two_way=self.format.two_way)):
+                raise UserError(f"hide: no context lists the edge {unknown.pop()!r}.")
+            shown = [prompt.without(hidden) for prompt in prompts]
         replies = self.replies(
-            prompts, temperature=temperature, seed=seed, hooks=hooks, batch_size=batch_size
+            shown, temperature=temperature, seed=seed, hooks=hooks, batch_size=batch_size
         )
         return tabulate(prompts, replies, truths(prompts, self.graphs))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from wmprobe.graphs.source import GraphSource
 from wmprobe.tasks.prompts import PathPrompt
-from wmprobe.tasks.verdicts import CORRECT, PathReply, Successors, successors
+from wmprobe.tasks.verdicts import CORRECT, PathReply, Successors
 
 
 def objects(values: Iterable[Any]) -> pd.Series:
@@ -38,7 +38,7 @@ def truths(prompts: Sequence[PathPrompt], graphs: Sequence[nx.Graph]) -> list[Su
     """What each prompt is judged against: its context, or else its graph."""
     used = {prompt.query.graph for prompt in prompts if prompt.context is None}
     whole = {index: dict(graphs[index].adjacency()) for index in used}
-    return [whole[p.query.graph] if p.context is None else successors(p.context) for p in prompts]
+    return [whole[p.query.graph] if p.context is None else p.truth for p in prompts]
 
 
 def tabulate(

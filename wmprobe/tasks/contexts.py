@@ -22,11 +22,13 @@ def build_contexts(
     streams: RowStreams,
     *,
     sizes: np.ndarray | None = None,
+    most_nodes: int | None = None,
 ) -> np.ndarray:
     """A shuffled context for each query, which holds an answer exactly if the graph does.
 
     An unreachable query gets the context of a pretend walk, with one edge of that walk rewired.
-    ``sizes`` stops a row's other edges short of ``max_edges``.
+    ``sizes`` stops a row's other edges short of ``max_edges``. Once a row has ``most_nodes``,
+    its other edges join nodes that it lists already.
     """
     if config.context == "full":
         return shuffled(_whole_graphs(topology, queries.source, config.max_edges), streams)
@@ -36,6 +38,7 @@ def build_contexts(
     listing = _Listing(len(queries), config.max_edges)
     for step in range(topology.horizon):
         listing.add(walks[:, step], walks[:, step + 1])
+    listing.most_nodes = most_nodes
     if sizes is not None:
         listing.room = np.minimum(listing.room, sizes)
     if config.context == "paper":
@@ -67,9 +70,14 @@ class _Listing:
         self.edges = np.full((rows, size, 2), NONE)
         self.count = np.zeros(rows, dtype=np.int64)
         self.room = np.full(rows, size)
+        self.most_nodes: int | None = None
 
     def add(self, source: np.ndarray, target: np.ndarray) -> None:
         wanted = (source >= 0) & (target >= 0) & (self.count < self.room)
+        if self.most_nodes is not None:
+            nodes = np.sort(np.column_stack([self.edges.reshape(len(wanted), -1), source, target]))
+            distinct = (np.diff(nodes, axis=1, prepend=NONE) > 0).sum(axis=1)
+            wanted &= distinct <= self.most_nodes
         rows = np.flatnonzero(wanted & ~_lists(self.edges, source, target).any(axis=1))
         self.edges[rows, self.count[rows]] = np.stack([source[rows], target[rows]], axis=1)
         self.count[rows] += 1

@@ -102,14 +102,19 @@ class PathTask(Task):
         return max_length + 1
 
     def units(
-        self, queries: Iterable[Sequence], source: GraphSource, *, fitting: bool = False
+        self,
+        queries: Iterable[Sequence],
+        source: GraphSource,
+        *,
+        fitting: bool = False,
+        fresh: bool = False,
     ) -> np.ndarray:
         """A number for each query, shared by those that rise and fall together: the queries about
         one pair of nodes, or about one graph where each graph is fresh. Intervals resample these.
 
         ``fitting`` a probe, any one of several graphs is a unit, since a probe could learn it.
         """
-        by_graph = len(source.graphs) > 1 if fitting else source.generator is not None
+        by_graph = len(source.graphs) > 1 if fitting else fresh or source.generator is not None
         numbers: dict[object, int] = {}
         keys = [query[3] if by_graph else frozenset(query[:2]) for query in queries]
         return np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.int64)

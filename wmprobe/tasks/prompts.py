@@ -1,7 +1,7 @@
 """From a query in the user's node names to a prompt: its context, its names and its tokens."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
 from numbers import Integral
@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from wmprobe.errors import NotApplicableError, UserError, suggestion
-from wmprobe.graphs.source import GraphSource, Node
+from wmprobe.graphs.source import Edge, GraphSource, Node
 from wmprobe.tasks.contexts import build_contexts, rewire
 from wmprobe.tasks.definitions import EXACT, PathTask
-from wmprobe.tasks.formats.base import Context, Names, PromptFormat, Written
+from wmprobe.tasks.formats.base import Context, Names, PromptFormat, Written, arcs_of
 from wmprobe.tasks.random_streams import RowStreams, scramble
 from wmprobe.tasks.renaming import check_names, rename
 from wmprobe.tasks.task_data import TaskData
-from wmprobe.tasks.verdicts import PathReply, Query, successors
+from wmprobe.tasks.verdicts import PathReply, Query, Successors
 from wmprobe.tasks.walks import Examples
 
 Queries: TypeAlias = Iterable[Any] | pd.DataFrame
@@ -43,6 +43,16 @@ class PathPrompt:
     @property
     def tokens(self) -> list[int]:
         return self.written.tokens
+
+    @cached_property
+    def truth(self) -> Successors:
+        """Where each node of the context leads. An undirected edge leads both ways."""
+        return self.format.truth(self.context or ())
+
+    def without(self, edges: Collection[Edge]) -> "PathPrompt":
+        """The same query and names, with some edges left out of the context."""
+        hidden = set(arcs_of(list(edges), two_way=self.format.two_way))
+        return replace(self, context=[edge for edge in self.context or () if edge not in hidden])
 
     @property
     def vocabulary(self) -> Any:
@@ -126,7 +136,7 @@ class Prompter:
             if own is not None and len(own) != len(asked):
                 raise UserError(f"There are {len(asked)} queries but {len(own)} {what}.")
         given = contexts if contexts is not None else [None] * len(asked)
-        listed = [_as_context(self._task_data.source, context) for context in given]
+        listed = [as_context(self._task_data.source, context) for context in given]
         if self._task_data.config.in_context:
             rows = [row for row, context in enumerate(listed) if context is None]
             for row, edges in zip(rows, self._own([asked[row] for row in rows]), strict=True):
@@ -170,7 +180,7 @@ class Prompter:
     def _measured(self, queries: list[Query], contexts: list[Context | None]) -> list[Query]:
         """With each query's distance in its context, or else in its graph."""
         if self._task_data.config.in_context:
-            truths = (successors(context or ()) for context in contexts)
+            truths = (self._format.truth(context or ()) for context in contexts)
             return list(map(self._task.measured, queries, truths))
         distances = self._task_data.topology.distances(
             *numbered(self._task_data, queries).T[:2]
@@ -181,11 +191,11 @@ class Prompter:
         if not queries:
             return []
         task_data = self._task_data
-        examples, streams = _solved(task_data, queries)
-        return named_edges(
-            task_data.source,
-            build_contexts(task_data.topology, examples, task_data.config, streams),
-        )
+        if task_data.examples is not None:
+            return [list(task_data.examples.listings[query.graph]) for query in queries]
+        built = _built(task_data, *_solved(task_data, queries), len(self._format.free_names))
+        contexts = named_edges(task_data.source, built)
+        return list(map(_once, contexts)) if self._format.two_way else contexts
 
     def _prompt(self, query: Query, context: Context | None, names: Names | None) -> PathPrompt:
         task_data, free = self._task_data, self._format.free_names
@@ -222,7 +232,7 @@ class Prompter:
         return prompt
 
 
-def _as_context(source: GraphSource, context: Iterable[Sequence[Node]] | None) -> Context | None:
+def as_context(source: GraphSource, context: Iterable[Sequence[Node]] | None) -> Context | None:
     if context is None:
         return None
     edges = list(context) if isinstance(context, Iterable) else [context]
@@ -275,6 +285,20 @@ def _solved(task_data: TaskData, queries: Sequence[Query]) -> tuple[Examples, Ro
     return Examples(start, end, length, topology.solve(start, end, length, streams)), streams
 
 
+def _built(task_data: TaskData, solved: Examples, streams: RowStreams, names: int) -> np.ndarray:
+    """A model that renames needs a name for each listed node, and a spare one for a rewiring."""
+    most = names - 1 if 0 < names < 2 * task_data.config.max_edges else None
+    return build_contexts(task_data.topology, solved, task_data.config, streams, most_nodes=most)
+
+
+def _once(edges: Context) -> Context:
+    """Each edge the way round in which it first stands."""
+    first: dict[frozenset[Node], Edge] = {}
+    for edge in edges:
+        first.setdefault(frozenset(edge), edge)
+    return list(first.values())
+
+
 def named_edges(source: GraphSource, contexts: np.ndarray) -> list[Context]:
     nodes, width = source.nodes, len(source.nodes)
     rows = contexts.tolist()
@@ -282,14 +306,14 @@ def named_edges(source: GraphSource, contexts: np.ndarray) -> list[Context]:
 
 
 def cut_contexts(
-    task_data: TaskData, queries: Sequence[Query], *, seed: int
+    task_data: TaskData, queries: Sequence[Query], *, seed: int, names: int = 0
 ) -> list[Context | None]:
     """The own context of each reachable query, with one edge rewired so that it holds no answer;
-    None where no one edge will do."""
+    None where no one edge will do. ``names`` is how many a model that renames has."""
     examples, streams = _solved(task_data, queries)
     cut, done = rewire(
         task_data.topology,
-        build_contexts(task_data.topology, examples, task_data.config, streams),
+        _built(task_data, examples, streams, names),
         examples,
         RowStreams(scramble(seed, streams.keys())),
         any_length=not task_data.config.states_length,

@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from wmprobe.errors import UserError
-from wmprobe.graphs.source import GraphSource
+from wmprobe.graphs.source import GraphSource, Node
 from wmprobe.tasks.config import MAX_CONTEXT_TOKENS, DataConfig
 from wmprobe.tasks.formats.vocabulary import Vocabulary, prompt_size
-from wmprobe.tasks.splits import Split, choose_split, draw_held_out
+from wmprobe.tasks.own_examples import OwnExamples
+from wmprobe.tasks.splits import SPLITS, Split, choose_split, draw_held_out
 from wmprobe.tasks.topology import Topology
 
 MAX_KEPT_NAMES = 100_000
@@ -24,6 +25,18 @@ class TaskData:
     split: Split
     seed: int
     vocabulary: Vocabulary
+    start: Node | None = None
+    """The node at which every sequence of moves begins, where no token names it."""
+    examples: OwnExamples | None = None
+    """The user's own prompts, where each brings a graph of its own."""
+
+    def graphs_of(self, split: str) -> np.ndarray:
+        """The numbers of the graphs that a split's queries are about."""
+        if self.examples is not None:
+            return np.flatnonzero(self.examples.parts == SPLITS.index(split))
+        if each := self.split.by_graph:
+            return SPLITS.index(split) * each + np.arange(each)
+        return np.arange(len(self.source.graphs))
 
     @cached_property
     def topology(self) -> Topology:

@@ -174,7 +174,7 @@ def _rollouts(subject: Subject) -> Check:
     said = said[rows, told.picks][..., None]
     right = (said == renumbered(legal.symbols, told.names)).any(-1)
     # Stepping back is always legal where it is left out, and so shows nothing.
-    scored = legal.scored & (said[..., 0] != renumbered(legal.left_out, told.names))
+    scored = legal.scored & (said != renumbered(np.atleast_3d(legal.left_out), told.names)).all(-1)
     named = (said == told.names[:, None]).any(-1)[legal.scored].mean()
     accuracy, warnings = right[scored].mean() if scored.any() else 0.0, []
     if named < 0.5:

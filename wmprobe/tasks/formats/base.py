@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from wmprobe.errors import NotApplicableError
 from wmprobe.graphs.source import Edge
-from wmprobe.tasks.verdicts import PathReply, Query
+from wmprobe.tasks.verdicts import PathReply, Query, Successors, successors
 
 Symbol = Hashable
 """What an answer is made of: a node, or the label of a move."""
@@ -16,6 +16,11 @@ Names = Mapping[Symbol, int]
 Context = Sequence[Edge]
 Span = Sequence[int]
 """Positions in a sequence of tokens."""
+
+
+def arcs_of(edges: Context, *, two_way: bool) -> list[Edge]:
+    """The steps that listed edges allow."""
+    return [*edges, *((v, u) for u, v in edges)] if two_way else list(edges)
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,8 @@ class PromptFormat(ABC):
     """How many nodes of its answer the model writes before it decides whether there is a path."""
     lists_edges: bool = False
     """Whether prompts hold a context."""
+    two_way: bool = False
+    """Whether a listed edge may be walked both ways, and so is written once."""
     free_names: Sequence[int] = ()
     """The tokens that are dealt to the nodes anew for each example. Empty where names are kept."""
 
@@ -137,6 +144,14 @@ class PromptFormat(ABC):
             raise NotApplicableError("This model has no way to say that there is no path.")
         opening = self.write(query, context, [query.source][: self.lead], names)
         return [*opening.tokens, self.no_path, self.end]
+
+    def truth(self, context: Context) -> Successors:
+        """Where each node of a context leads.
+
+        Args:
+            context: The edges, as they are listed.
+        """
+        return successors(arcs_of(context, two_way=self.two_way))
 
     def word(self, token: int) -> str:
         """A token as text.
