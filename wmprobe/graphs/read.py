@@ -19,6 +19,8 @@ from wmprobe.graphs.objects import from_networkx, read_object
 from wmprobe.graphs.options import GraphFormat, ReadOptions
 from wmprobe.graphs.sample import sample_listing
 from wmprobe.graphs.simplify import simplify, with_composed_accents
+from wmprobe.graphs.worlds.game import Game
+from wmprobe.graphs.worlds.named import WORLD_NAMES, as_world
 from wmprobe.settings import Settings
 
 
@@ -61,7 +63,7 @@ def read_graph(
 
     Args:
         source: A path, a data set's name, a generator such as ``"random:nodes=10,edges=20"``, a
-            networkx graph, a pandas frame, a matrix, or a list of pairs or triples.
+            networkx graph, a pandas frame, a matrix, a list of pairs or triples, or a small world.
         directed: By default what the source states, or directed if it states nothing.
         reverse: Turn every edge round.
         nodes: Take a connected, breadth-first sample of this many nodes.
@@ -118,6 +120,8 @@ def read_listing(
     """What :func:`read_graph` builds its graph from: enough to describe one of any size."""
     options = ReadOptions(**layout)
     asked = _Choices(directed=directed, reverse=reverse, nodes=nodes, seed=seed)
+    if world := as_world(source):
+        source = Game(world).graph()
     is_named = isinstance(source, str | os.PathLike)
     found = (
         _look_up(os.fsdecode(source), options, asked.seed)
@@ -152,7 +156,7 @@ def _look_up(source: str, options: ReadOptions, seed: int) -> Listing:
     elif "://" in source:
         raise UserError(f"{source}: wmprobe reads no addresses. Download the file first.")
     else:
-        close = get_close_matches(source.lower(), NAMES, n=1, cutoff=0.7)
+        close = get_close_matches(source.lower(), [*NAMES, *WORLD_NAMES], n=1, cutoff=0.7)
         advice = (
             f"Did you mean {close[0]!r}?" if close else f"The data sets are {', '.join(NAMES)}."
         )

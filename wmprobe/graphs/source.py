@@ -6,17 +6,20 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import networkx as nx
 import numpy as np
 
-from wmprobe.errors import UserError
+from wmprobe.errors import NotApplicableError, UserError
 from wmprobe.graphs.attributes import LABELS, LOCATION, POSITION, edge_labels, positions
 from wmprobe.graphs.families import MOST_EDGES, Family, FreshFamily, Regular
 from wmprobe.graphs.generate import FAMILIES, is_generator, parse_generator
 from wmprobe.graphs.moves import with_moves
 from wmprobe.graphs.read import read_graph
+from wmprobe.graphs.worlds.game import Game
+from wmprobe.graphs.worlds.named import as_world, is_shipped, named_world
+from wmprobe.graphs.worlds.record import RecordedGame, record
 
 Node = Hashable
 Edge = tuple[Node, Node]
@@ -36,6 +39,7 @@ class GraphSource:
     graphs: tuple[nx.Graph, ...]
     generator: FreshFamily | None = None
     moves: bool = False
+    has_graph: ClassVar[bool] = True
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -97,6 +101,8 @@ class GraphSource:
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> "GraphSource":
+        if "labels" in body:
+            return WorldSource.restored(body) if "world" in body else UnlistedSource(body["labels"])
         nodes = [_hashable(node) for node in body["nodes"]]
         graphs = []
         for stored in body["graphs"]:
@@ -118,10 +124,69 @@ class GraphSource:
     def fingerprint(self) -> str:
         """A hash of what a model learns from: names, edges, directions and, for moves, labels."""
         body = self.to_json()
-        for graph in body["graphs"]:
+        for graph in body.get("graphs", ()):
             for key in ("name", "notes", "positions", *(() if self.moves else ("labels",))):
                 graph.pop(key, None)
         return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+
+
+class UnlistedSource(GraphSource):
+    """Sequences of moves whose states are not listed. What needs a graph does not apply."""
+
+    has_graph = False
+    labels: list[str]
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        vars(self).update(labels=list(labels), generator=None, moves=True)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.name}>"
+
+    @property
+    def graphs(self) -> tuple[nx.Graph, ...]:  # type: ignore[override]
+        raise NotApplicableError(
+            "This needs a graph, and the model was described without one. Give its graph, or "
+            "recover one with wmprobe recover."
+        )
+
+    @property
+    def name(self) -> str:
+        return "an unknown world"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"labels": self.labels}
+
+
+class WorldSource(UnlistedSource):
+    """A world given by rules. It is stored by name if it ships with wmprobe, else as a record."""
+
+    game: Game
+
+    def __init__(self, game: Game, stored: Any = None) -> None:
+        super().__init__(game.labels)
+        vars(self)["game"] = game
+        if stored or is_shipped(game.world):
+            vars(self)["_stored"] = stored or game.world.name
+
+    @classmethod
+    def restored(cls, body: dict[str, Any]) -> "WorldSource":
+        kept = body["world"]
+        return cls(Game(named_world(kept)) if isinstance(kept, str) else RecordedGame(kept), kept)
+
+    @property
+    def graphs(self) -> tuple[nx.Graph, ...]:  # type: ignore[override]
+        raise NotApplicableError(f"This needs a graph, and {self.name} is given by rules.")
+
+    @property
+    def name(self) -> str:
+        return self.game.world.name
+
+    @cached_property
+    def _stored(self) -> Any:
+        return record(self.game)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"labels": self.labels, "world": self._stored}
 
 
 def _plain(node: Node) -> Any:
@@ -141,7 +206,7 @@ def _hashable(node: Any) -> Node:
 
 
 def as_source(graph: Any, *, seed: int = 0, fresh: bool = True, **reading: Any) -> GraphSource:
-    """Anything that ``read_graph`` takes, a list of networkx graphs, or a generator.
+    """Anything that ``read_graph`` takes, a list of networkx graphs, a generator or a world.
 
     A generator without a ``count`` gives one graph, or if ``fresh`` and it can, fresh graphs.
     """
@@ -150,6 +215,10 @@ def as_source(graph: Any, *, seed: int = 0, fresh: bool = True, **reading: Any) 
         if any(asked.values()):
             raise UserError("Reading options cannot apply to a GraphSource, which is read already.")
         return graph
+    if world := as_world(graph):
+        if any(asked.values()):
+            raise UserError(f"{world.name} is given by rules: leave out {', '.join(asked)}.")
+        return WorldSource(Game(world))
     if isinstance(graph, str) and is_generator(graph) and not Path(graph).exists():
         graph = parse_generator(graph)
     if isinstance(graph, Family):
