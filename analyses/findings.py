@@ -1,6 +1,6 @@
 """Build the page of findings, with its tables and pictures, from the five studies' folders.
 
-    python analyses/findings.py runs --out docs/findings.md
+    python analyses/findings.py runs --out runs/findings.md
 
 ``runs`` holds a folder for each study, under the study's name. Every figure, verdict and picture
 is taken from those; nothing is computed here.
@@ -31,11 +31,9 @@ STUDIES = ("toy", "real", "transfer", "context-size", "graph-size")
 _COPIED = ("claims", "differences", "figures")
 _TABLES = (*_COPIED, "cells")
 _OPENING = (
-    'The claims of "Do LLMs learn graph representations without context?", each beside our figure. '
-    "`analyses/findings.py` writes this page from the output of the studies that "
-    "[Studies of the paper](paper-studies.md) describes. The `paper` protocol samples as the paper "
-    "does, and `controlled` renames the nodes and matches the probe's non-edges. A verdict is "
-    "about our models, not the paper's own runs."
+    'The claims of "Do LLMs Learn Graph Representations Without Context?", each beside our figure. '
+    "The `paper` protocol samples as its authors do, and `controlled` renames the nodes and "
+    "matches the probe's non-edges. A verdict is about our models, not the authors' own."
 )
 _CELLS = (
     "A cell gives the verdict, our figure against its baseline, and the effect with its interval. "
@@ -209,7 +207,7 @@ def build(runs: Path, out: Path, *, overwrite: bool = False, note: str | None = 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description="Build the page of findings from five studies.")
     parser.add_argument("runs", type=Path, help=f"the folder that holds {', '.join(STUDIES)}")
-    parser.add_argument("--out", type=Path, default=Path("docs/findings.md"))
+    parser.add_argument("--out", type=Path, default=Path("runs/findings.md"))
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier page")
     parser.add_argument("--note", help="a paragraph of Markdown about these runs, for the top")
     options = parser.parse_args(arguments)

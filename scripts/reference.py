@@ -1,7 +1,6 @@
-"""Write docs/reference.md from the docstrings of the public names: python scripts/reference.py
+"""Write docs/reference.md and docs/glossary.md from the source: python scripts/reference.py
 
-The source is read and not imported, so this loads no torch. The page names no module, so moving a
-file does not change it.
+The reference names no module, so moving a file does not change it.
 """
 
 import inspect
@@ -14,15 +13,25 @@ from typing import Any
 import griffe
 
 import wmprobe
+from wmprobe.reporting.catalogue import measuring
+from wmprobe.views.terms import TERMS
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "reference.md"
+GLOSSARY = ROOT / "docs" / "glossary.md"
 OPENING = """\
 # Reference
 
 Every public name of `wmprobe` and `wmprobe.graphqa`. To learn the library, begin with
 [getting started](getting-started.md). `python scripts/reference.py` writes this page from the
 docstrings, so edit those.
+"""
+ANALYSES = """\
+`wmprobe analyse NAME` runs one of these, and `wmprobe report` all that take a model's task.\
+"""
+THEIR_NAMES = """\
+"Do LLMs Learn Graph Representations Without Context?" calls the in-context model `M_a` and the
+zero-shot one `M_b`. Its `gt_e` are the missing edges, and its `pr_e` the invented ones.
 """
 TOPICS = {
     "Graphs": "read_graph sample_connected relabel_by_degree",
@@ -150,7 +159,9 @@ def default(parameter: Any) -> str:
         return ""
     path = getattr(parameter.default, "canonical_path", "")
     named = isinstance(parameter.default, griffe.ExprName) and path.startswith("wmprobe.")
-    value = package().modules_collection[path].value if named else parameter.default
+    value = (
+        getattr(package().modules_collection[path], "value", None) if named else parameter.default
+    )
     plain = isinstance(value, str | griffe.ExprTuple) and len(str(value)) < 60
     return f"`{value if plain else parameter.default}`".replace("'", '"')
 
@@ -195,6 +206,21 @@ def type_row(alias: Any) -> str:
     return f"| {name} | `{cell(written(alias.value, {}))}` | {cell(alias.docstring.value)} |"
 
 
+def analyses() -> str:
+    """The table of the declared analyses."""
+    rows = (
+        (f"`{name}`", ", ".join(each.tasks), ", ".join(each.measures), "yes" if each.in_job else "")
+        for name, each in measuring().items()
+    )
+    heading = ["| Name | Tasks | Measures | Also in `run` |", "|---|---|---|---|"]
+    return "\n".join([*heading, *(f"| {' | '.join(row)} |" for row in rows)])
+
+
+def glossary() -> str:
+    rows = (f"| {cell(term.name)} | {cell(term.meaning)} |" for term in TERMS)
+    return "\n".join(["# Glossary", "", "| Term | Meaning |", "|---|---|", *rows, "", THEIR_NAMES])
+
+
 def page() -> str:
     names, types = public(), dict[str, Any]()
     topics = {topic: [n for n in own.split() if n in names] for topic, own in TOPICS.items()}
@@ -206,6 +232,7 @@ def page() -> str:
         links = (f"[`{name}`](#{name.lower().replace('.', '')})" for name in own)
         index.append(f"| {topic} | {', '.join(links)} |")
         body += [f"## {topic}", *(text for name in own for text in entry(name, names[name], types))]
+    body += ["## Analyses", ANALYSES, analyses()]
     aliases = sorted(map(type_row, types.values()))
     body += ["## Types", "\n".join(["| Name | Is | Meaning |", "|---|---|---|", *aliases])]
     return "\n\n".join([OPENING.strip(), "\n".join(index), *body]) + "\n"
@@ -213,3 +240,4 @@ def page() -> str:
 
 if __name__ == "__main__":
     PAGE.write_text(page(), encoding="utf-8")
+    GLOSSARY.write_text(glossary(), encoding="utf-8")

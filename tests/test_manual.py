@@ -54,5 +54,13 @@ def test_commands_flags_and_links_exist(page):
             assert {w.split("=")[0] for w in words if w.startswith("--")} <= known | {"--help"}, (
                 line
             )
-    for link in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8")):
-        assert (page.parent / link).exists(), link
+    text = page.read_text(encoding="utf-8")
+    for link, anchor in re.findall(r'(?:\]\(|src=")([^)#:"\s]*)(?:#([^)]*))?[)"]', text):
+        target = page.parent / link if link else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), f"{link}#{anchor}"
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

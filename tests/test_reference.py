@@ -14,7 +14,8 @@ def definitions():
 
 def test_every_public_name_has_an_entry():
     headings = reference.PAGE.read_text(encoding="utf-8").splitlines()
-    names = [*wmprobe.__all__, *(f"graphqa.{name}" for name in graphqa.__all__)]
+    names = {*wmprobe.__all__, *(f"graphqa.{name}" for name in graphqa.__all__)}
+    names -= {"graphqa", "views"}
     assert [name for name in names if f"### {name}" not in headings] == []
     assert [name for name, defined in definitions() if not defined.docstring] == []
 
@@ -31,9 +32,8 @@ def test_every_argument_is_described_and_no_other():
 def test_every_function_says_what_it_returns():
     silent = [
         name
-        for name in wmprobe.__all__
-        if (defined := reference.public()[name]).is_function
-        and "Returns" not in reference.parts(defined)[1]
+        for name, defined in reference.public().items()
+        if "." not in name and defined.is_function and "Returns" not in reference.parts(defined)[1]
     ]
     assert silent == []
 
@@ -46,4 +46,5 @@ def test_a_subject_has_no_undocumented_member():
 
 def test_the_page_is_current():
     current = reference.PAGE.read_text(encoding="utf-8") == reference.page()
+    current &= reference.GLOSSARY.read_text(encoding="utf-8") == reference.glossary()
     assert current, "docs/reference.md is out of date. Run: python scripts/reference.py"

@@ -104,3 +104,13 @@ def test_an_export_is_in_the_ledger(tmp_path):
     folder = wmprobe.export(MODEL, tmp_path / "out", to="transformer-lens")
     listed = json.loads((folder / ".wmprobe-files").read_text())["files"]
     assert set(listed) == {path.name for path in folder.glob("[!.]*")} >= {"lens_config.json"}
+
+
+def test_any_declared_analysis_runs_by_its_name(cli, tmp_path):
+    wmprobe.load(FIXTURES / "zero-shot").save(tmp_path / "model")
+    by_name = cli("analyse", "lens", "--ckpt", tmp_path / "model", "--json").records
+    own = cli("lens", "--ckpt", tmp_path / "model", "--json").records
+    assert [row["legal"] for row in by_name] == [row["legal"] for row in own]
+    assert "Did you mean 'lens'" in cli("analyse", "lense", "--ckpt", tmp_path / "model").err
+    refused = cli("analyse", "lookup", "--ckpt", tmp_path / "model")
+    assert refused.code == 2 and "for the task walk" in refused.err

@@ -6,7 +6,7 @@ from typing import Any
 from typer.core import TyperGroup
 
 GROUPS = {
-    "Start here": ("run", "report"),
+    "Start here": ("run", "report", "analyse"),
     "Graphs and models": ("graph", "train", "import"),
     "What a model does": ("reconstruct", "diagnose", "coherence"),
     "What it holds": ("probe", "readout", "lens", "project", "edit", "emergence"),

@@ -10,6 +10,7 @@ import typer
 
 from wmprobe import __version__
 from wmprobe.cli import (
+    analyse,
     attention,
     circuit,
     coherence,
@@ -47,6 +48,7 @@ for command in (
     graph.graph,
     train.train,
     report.report,
+    analyse.analyse,
     reconstruct.reconstruct,
     probe.probe,
     patch.patch,

@@ -15,3 +15,8 @@ def analyses() -> dict[str, Analysis]:
     modules = (m.name for p in packages for m in walk_packages(p.__path__, f"{p.__name__}."))
     declared = filter(None, (vars(import_module(name)).get("ANALYSIS") for name in modules))
     return {analysis.name: analysis for analysis in sorted(declared, key=lambda a: a.place)}
+
+
+def measuring() -> dict[str, Analysis]:
+    """Those that compute a table. The others only state a task, or judge others' tables."""
+    return {name: analysis for name, analysis in analyses().items() if analysis.measures}
