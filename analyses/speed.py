@@ -13,6 +13,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,6 +30,7 @@ from speed_race import Race, UnavailableError
 from wmprobe.cli.output import Json, emit, say
 from wmprobe.models.adapter import lens_version
 from wmprobe.models.devices import keep_freed_memory
+from wmprobe.models.products import choose_linear
 
 Clock = Callable[[], float]
 
@@ -40,6 +42,8 @@ RACES: dict[str, Callable[[float], Race]] = {
 WITHOUT_LENS = (
     "train_minimal_gpt",
     "train_full_loss",
+    "train_compiled",
+    "train_autocast",
     "decode_cached",
     "probe",
     "qa_prefill",
@@ -54,15 +58,19 @@ def seconds(call: Callable[[], Any], clock: Clock) -> tuple[float, Any]:
 
 
 def peak_flops(clock: Clock, size: int = 1536) -> float:
-    """The best of some large float32 matrix products. A cold process would measure too low."""
+    """The best of some large float32 products, by PyTorch's default and by oneDNN. A cold process
+    would measure too low."""
     matrix = torch.randn(size, size)
-    return 2 * size**3 / min(seconds(lambda: matrix @ matrix, clock)[0] for _ in range(10))
+    calls = [partial(choose_linear(onednn), matrix, matrix, None) for onednn in (False, True)]
+    return 2 * size**3 / min(seconds(call, clock)[0] for call in calls * 6)
 
 
 def measure(race: Race, *, budget: float, clock: Clock = time.perf_counter) -> dict[str, Any]:
     """Take turns until the budget is spent. The first turn is checked, and counts only if alone."""
     ours: list[float] = []
     peer: list[float] = []
+    for _ in range(race.compiling_turns):
+        race.check(race.ours(), race.peer())
     while len(ours) < race.checked_turns or sum(ours + peer) < budget:
         our_time, our_result = seconds(race.ours, clock)
         peer_time, peer_result = seconds(race.peer, clock)
@@ -94,7 +102,7 @@ def row(name: str, *, scale: float, budget: float, clock: Clock) -> dict[str, An
         say(f"{name}: {found['ratio']:.2f}x")
     except UnavailableError as reason:
         found = {"ratio": None, "gflops": None, "skipped": str(reason)}
-        say(f"{name} is skipped under TransformerLens {version}: {reason}.")
+        say(f"{name} is skipped: {reason}.")
     return {"name": name, **found, "lens": version, "threads": torch.get_num_threads()}
 
 
@@ -142,6 +150,8 @@ def main(
     table = pd.DataFrame(records).assign(peak_gflops=peak_flops(clock) / 1e9)
     table["peak_share"] = table["gflops"].astype(float) / table["peak_gflops"]
     emit(against_strongest(table), as_json=as_json)
+    if len(same := table[table["name"].isin(speed_training.SAME_STEP)].dropna(subset="ratio")) > 1:
+        say(f"The strongest minimal GPT is that of {same['name'][same['ratio'].idxmin()]}.")
 
 
 if __name__ == "__main__":

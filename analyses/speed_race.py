@@ -18,6 +18,8 @@ class Race:
     peer: Callable[[], Any]
     check: Callable[[Any, Any], None]
     checked_turns: int = 1
+    compiling_turns: int = 0
+    """First turns that are checked, but not timed or charged to the budget."""
     flops: float | None = None
     """Of the weights' matrix products in one of our turns."""
     data_seconds: float | None = None

@@ -2,7 +2,9 @@
 
 import importlib
 import json
+from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -24,6 +26,7 @@ WITH_LENS = [
     "patch_batched",
 ]
 WITHOUT_LENS = ["train_minimal_gpt", "train_full_loss", "decode_cached", "probe"]
+ON_SOME_MACHINES = ["train_compiled", "train_autocast"]
 PRETRAINED = ["patch_pretrained", "circuit", "qa_prefill", "qa_prefill_cached"]
 
 
@@ -56,7 +59,7 @@ def assert_agrees_and_could_fail(race):
 
 
 def test_no_row_goes_untested(speed):
-    assert set(speed.RACES) == {*WITH_LENS, *WITHOUT_LENS, *PRETRAINED}
+    assert set(speed.RACES) == {*WITH_LENS, *WITHOUT_LENS, *ON_SOME_MACHINES, *PRETRAINED}
 
 
 @pytest.mark.slow
@@ -64,6 +67,19 @@ def test_no_row_goes_untested(speed):
     "name", [*(pytest.param(name, marks=pytest.mark.lens) for name in WITH_LENS), *WITHOUT_LENS]
 )
 def test_a_row_agrees_with_its_peer(speed, name):
+    assert_agrees_and_could_fail(speed.RACES[name](0.01))
+
+
+@pytest.mark.parametrize("name", ON_SOME_MACHINES)
+def test_a_stronger_peer_agrees_or_says_why_it_cannot_run(speed, monkeypatch, name):
+    training = speed.speed_training
+    # Tracing is what could break; building the kernels would take a minute.
+    monkeypatch.setattr(training.torch, "compile", partial(training.torch.compile, backend="eager"))
+    for present in (False, True):
+        monkeypatch.setattr(training, "gains_from_bfloat16", Mock(return_value=present))
+        monkeypatch.setattr(training, "shutil", Mock(which=Mock(return_value=present)))
+        if not present:
+            assert speed.row(name, scale=0.01, budget=0, clock=float)["skipped"]
     assert_agrees_and_could_fail(speed.RACES[name](0.01))
 
 

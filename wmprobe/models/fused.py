@@ -15,6 +15,7 @@ from einops import rearrange
 from torch import Tensor
 
 from wmprobe.models.config import ModelConfig
+from wmprobe.models.products import choose_linear
 from wmprobe.models.sites import BoundEdits, apply_edit
 from wmprobe.models.weights import Weights
 
@@ -69,12 +70,21 @@ class _Repeats(NamedTuple):
 
 
 class Fused:
-    """A set of weights laid out for few, large matrix products. Gradients flow through."""
+    """A set of weights laid out for few, large matrix products. Gradients flow through.
+
+    ``onednn`` says whose products; by default the faster on this machine.
+    """
 
     def __init__(
-        self, weights: Weights, config: ModelConfig, attention: Attention | None = None
+        self,
+        weights: Weights,
+        config: ModelConfig,
+        attention: Attention | None = None,
+        *,
+        onednn: bool | None = None,
     ) -> None:
         self.weights, self.config, self._attend = weights, config, attention or attend
+        self._linear = choose_linear(onednn)
         self.device = weights["embed.W_E"].device
         self._qkv = [self._join(f"blocks.{layer}.attn.") for layer in range(config.n_layers)]
 
@@ -246,13 +256,15 @@ class Fused:
         if place.repeats and place.repeats.embedded is stream:
             _, firsts, kinds = place.repeats
             normed = self.norm(f"blocks.{layer}.ln1", stream.flatten(0, 1).index_select(0, firsts))
-            q, k, v = (F.embedding(kinds, F.linear(normed, *each)) for each in self._qkv[layer])
+            q, k, v = (F.embedding(kinds, self._linear(normed, *each)) for each in self._qkv[layer])
             q = q[:, first:]
         else:
             normed = self.norm(f"blocks.{layer}.ln1", stream)
             placed = normed if place.shift is None else normed + place.shift
             inputs = (placed[:, first:] if first else placed, placed, normed)
-            q, k, v = (F.linear(x, *each) for x, each in zip(inputs, self._qkv[layer], strict=True))
+            q, k, v = (
+                self._linear(x, *each) for x, each in zip(inputs, self._qkv[layer], strict=True)
+            )
         q, k, v = (part.unflatten(-1, (self.config.n_heads, -1)) for part in (q, k, v))
         q, k, v = (
             edits[site, layer](part) if (site, layer) in edits else part
@@ -265,7 +277,7 @@ class Fused:
     def attention_out(self, layer: int, z: Tensor) -> Tensor:
         """From the heads' outputs, ``[batch, head, pos, d_head]``."""
         matrix, bias = (self.weights[f"blocks.{layer}.attn.{name}"] for name in ("W_O", "b_O"))
-        return F.linear(z.transpose(1, 2).flatten(2), matrix.flatten(0, 1).T, bias)
+        return self._linear(z.transpose(1, 2).flatten(2), matrix.flatten(0, 1).T, bias)
 
     def mlp(self, layer: int, stream: Tensor, edits: BoundEdits = _NO_EDITS) -> Tensor:
         w_in, b_in, w_out, b_out = (
@@ -273,15 +285,15 @@ class Fused:
             for name in ("W_in", "b_in", "W_out", "b_out")
         )
         normed = self.norm(f"blocks.{layer}.ln2", stream).flatten(0, -2)
-        hidden = _ACTIVATIONS[self.config.act_fn](torch.addmm(b_in, normed, w_in))
+        hidden = _ACTIVATIONS[self.config.act_fn](self._linear(normed, w_in.T, b_in))
         if ("mlp_post", layer) in edits:
             neurons = apply_edit(edits, "mlp_post", layer, hidden.unflatten(0, stream.shape[:-1]))
             hidden = neurons.flatten(0, -2)
-        return torch.addmm(b_out, hidden, w_out).view(stream.shape)
+        return self._linear(hidden, w_out.T, b_out).view(stream.shape)
 
     def unembed(self, stream: Tensor) -> Tensor:
         normed = self.norm("ln_final", stream)
-        return F.linear(normed, self.weights["unembed.W_U"].T, self.weights["unembed.b_U"])
+        return self._linear(normed, self.weights["unembed.W_U"].T, self.weights["unembed.b_U"])
 
     def norm(self, name: str, stream: Tensor) -> Tensor:
         kind, shape = self.config.normalization_type, stream.shape[-1:]

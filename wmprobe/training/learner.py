@@ -12,6 +12,7 @@ from torch import Tensor
 from wmprobe.models.config import Config, ModelConfig
 from wmprobe.models.devices import gains_from_bfloat16, keep_freed_memory
 from wmprobe.models.fused import Fused
+from wmprobe.models.products import onednn_is_faster
 from wmprobe.models.weights import Weights, initial_weights, shapes
 from wmprobe.tasks.batches import Batch
 from wmprobe.tasks.formats.vocabulary import Vocabulary
@@ -36,6 +37,9 @@ class Learner:
         model, plan = config.model, config.training
         gains = plan.precision == "auto" and gains_from_bfloat16(device, model.d_model)
         self.bfloat16 = gains or plan.precision == "bfloat16"
+        self.onednn = onednn_is_faster()
+        """These two change the rounding, so a run keeps the ones of its first step."""
+        self._begun = False
         self._tyings: dict[int, Tying] = {}
         start = self._initial(config.seed_of("weights"))
         self._copies = {
@@ -103,6 +107,10 @@ class Learner:
 
     def state(self) -> Weights:
         """What :meth:`restore` needs beside the weights."""
+        arithmetic = torch.tensor([self.bfloat16, self.onednn])
+        return self._numbers() | ({"arithmetic": arithmetic} if self._begun else {})
+
+    def _numbers(self) -> Weights:
         own = {} if self._config.training.tie_names else shapes(self._config.model)
         return {
             f"free.{k}": v for k, v in self.free.items() if k not in own
@@ -110,7 +118,12 @@ class Learner:
 
     @torch.no_grad()
     def restore(self, weights: Weights, state: Weights) -> None:
-        for name, tensor in self.state().items():
+        if "arithmetic" in state:
+            self.bfloat16, self.onednn = state["arithmetic"].tolist()
+            self._begun = True
+        elif any(counts.any() for name, counts in state.items() if name.startswith("steps.")):
+            self.onednn = False  # It began when there was no choice.
+        for name, tensor in self._numbers().items():
             # Earlier checkpoints hold each weight's tied numbers in one row.
             tensor.copy_(state[name].view_as(tensor))
         if not self._config.training.tie_names:
@@ -119,7 +132,7 @@ class Learner:
 
     def step(self, batch: Batch, step: int) -> Tensor:
         """Returns the loss of the answers, without waiting for its value."""
-        plan = self._config.training
+        plan, self._begun = self._config.training, True
         if step == 0 and self._shipped:
             self._start_from(self._shipped)
         batch, vocabulary = self._narrowed(batch)
@@ -128,7 +141,7 @@ class Learner:
             # So few tokens in so wide a model: attention costs less than padding would.
             batch = batch.in_one_row()
         with torch.enable_grad():
-            fused = Fused(*self._expanded(vocabulary.names), attend_in_bands)
+            fused = Fused(*self._expanded(vocabulary.names), attend_in_bands, onednn=self.onednn)
             with (
                 torch.autocast(fused.device.type, torch.bfloat16)
                 if self.bfloat16
@@ -146,7 +159,8 @@ class Learner:
     def accuracy(self, batch: Batch) -> float:
         """The share of a batch's targets at which the top token is a right one."""
         batch, vocabulary = self._narrowed(batch)
-        top = forward_pass(Fused(*self._expanded(vocabulary.names)), batch).logits.argmax(dim=1)
+        fused = Fused(*self._expanded(vocabulary.names), onednn=self.onednn)
+        top = forward_pass(fused, batch).logits.argmax(dim=1)
         return float(np.mean(soft_targets(batch, vocabulary)[range(len(top)), top.tolist()] > 0))
 
     def _narrowed(self, batch: Batch) -> tuple[Batch, Vocabulary]:
