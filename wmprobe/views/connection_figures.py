@@ -12,9 +12,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 from matplotlib.text import Text
 
-from wmprobe.errors import require_positive
+from wmprobe.arguments import checked
+from wmprobe.errors import NotApplicableError, require_positive
 from wmprobe.interp.circuits.naming import UNNAMED
-from wmprobe.interp.circuits.result import ConnectionCircuit
+from wmprobe.interp.circuits.result import ConnectionCircuit, stable_links
 from wmprobe.interp.circuits.wiring import EMBED, LOGITS
 from wmprobe.views.style import (
     BLUE,
@@ -42,8 +43,9 @@ _SLOT, _ROW = 1.15, 0.72
 
 
 @drawing
+@checked
 def show_circuit(circuit: ConnectionCircuit, *, links: int = LINKS) -> Figure:
-    """Draw a circuit, with layers upwards and spans across, and each head named by what it does.
+    """Draw a circuit's stable part, with layers upwards, spans across, and its heads named.
 
     Args:
         circuit: From ``circuit`` or ``circuit_model``.
@@ -58,8 +60,11 @@ def show_circuit(circuit: ConnectionCircuit, *, links: int = LINKS) -> Figure:
 @draws("ConnectionCircuit", "nodes", "links")
 @drawing
 def draw_connections(nodes: pd.DataFrame, links: pd.DataFrame, *, most: int = LINKS) -> Figure:
-    """From a circuit's ``nodes`` and ``links``."""
+    """From a circuit's ``nodes`` and ``links``. Only the stable links are drawn."""
     require_positive(links=most)
+    total, links = len(links), stable_links(links)
+    if links.empty:
+        raise NotApplicableError("No connection of this circuit is stable. Give it more pairs.")
     shown = _strongest(links, most)
     starts = list(zip(shown["writer"], shown["span"], strict=True))
     ends = list(zip(shown["component"], shown["component_span"], strict=True))
@@ -96,8 +101,9 @@ def draw_connections(nodes: pd.DataFrame, links: pd.DataFrame, *, most: int = LI
     keys = [Line2D([], [], color=colour, label=label) for label, colour in _INTO.values()]
     keys.append(Line2D([], [], color=ink(), linestyle=(0, (2, 2)), label="against the answer"))
     legend([axis], {str(key.get_label()): key for key in keys})
-    if len(shown) < len(links):
-        axis.set_title(f"The strongest {most} of {len(links):,} links, joined up", fontsize="small")
+    if len(shown) < total:
+        title = f"{len(shown):,} of the {len(links):,} stable links; the circuit has {total:,}"
+        axis.set_title(title, fontsize="small")
     return figure
 
 

@@ -13,6 +13,7 @@ import wmprobe
 from tests.language_models import save_tiny_model
 from tests.small import model_configs, random_tokens, random_weights
 from wmprobe.errors import NotApplicableError, UserError
+from wmprobe.interp.circuits.attribution import attribute
 from wmprobe.interp.circuits.contrast import Contrast
 from wmprobe.interp.circuits.exact import Bench, Patch
 from wmprobe.models import adapter
@@ -232,12 +233,38 @@ def test_the_callers_metric_is_given_each_pairs_answers():
     plain = wmprobe.score_connections(fused(), CLEAN, CORRUPTED, rivals)
     np.testing.assert_allclose(own["score"], 2 * plain["score"], atol=1e-5)
     every = wmprobe.patch_paths(fused(), *PAIRS, plain, metric="kl_divergence")
-    assert every["effect"].item() == pytest.approx(1, abs=1e-3) and every["gap"].item() > 0
+    assert every["logits"].item() == pytest.approx(every["gap"].item(), rel=1e-3)
+    assert every["gap"].item() > 0
 
 
 def test_a_model_whose_heads_do_not_add_up_is_refused(family):
     with pytest.raises(NotApplicableError, match="not the sum of its heads"):
         scores_of(family("normed_after"))
+
+
+def test_a_part_scores_what_its_pairs_do_alone():
+    contrast, rows = Contrast(fused(), *PAIRS, SPANS), np.arange(3)
+    parts = attribute(contrast, rows, steps=2, parts=np.array([1, 0, 1]))
+    assert np.allclose(3 * parts[0], attribute(contrast, rows[1:2], steps=2)[0], atol=1e-5)
+    assert np.allclose(3 * parts[1], 2 * attribute(contrast, rows[::2], steps=2)[0], atol=1e-5)
+
+
+def test_stable_connections_are_those_that_other_pairs_choose_too():
+    def found(seed):
+        clean = torch.randint(17, (48, 5), generator=torch.Generator().manual_seed(seed))
+        clean[:, 3], corrupted = 1, clean.clone()
+        corrupted[:, 3] = 6
+        pairs = fused(), clean, corrupted, ANSWERS
+        return wmprobe.circuit_model(*pairs, metric="kl_divergence", sizes=(), controls=1)
+
+    first, *others = map(found, range(4))
+    own = first.connections.set_index(["writer", "reader", "span"])["stability"]
+    theirs = [other.connections.set_index(own.index.names).index for other in others]
+    again, stable = np.mean([own.index.isin(each) for each in theirs], axis=0), own >= 0.9
+    assert again[stable].mean() > max(0.85, again[~stable].mean() + 0.1)
+    (row,) = first.sizes.itertuples()
+    assert row.stable == stable.sum() < row.connections
+    assert row.fewest <= np.median(list(map(len, theirs))) <= row.most
 
 
 def test_random_circuits_have_the_size_asked_for_and_join_the_input_to_the_logits():

@@ -27,23 +27,30 @@ class _Step(NamedTuple):
     gradients: Trace
 
 
-def attribute(contrast: Contrast, rows: np.ndarray, *, steps: int) -> np.ndarray:
-    """``[span, reader, writer]``: the mean estimated gain in the metric from making one connection
-    clean in the corrupted run.
+def attribute(
+    contrast: Contrast, rows: np.ndarray, *, steps: int, parts: np.ndarray | int = 0
+) -> np.ndarray:
+    """``[part, span, reader, writer]``. Summed over the ``parts`` that the rows are dealt to, it is
+    the mean estimated gain in the metric from making one connection clean in the corrupted run.
 
     One step takes the gradient on the corrupted prompt. More average it along the line between
     the two prompts' embeddings.
     """
     require_positive(steps=steps)
-    scores = torch.zeros(contrast.wiring.shape, dtype=torch.float64)
+    part_of = np.zeros(len(contrast.clean), dtype=np.int64)
+    part_of[rows] = parts
+    shape = part_of.max() + 1, *contrast.wiring.shape
+    scores = torch.zeros(shape, dtype=torch.float32, device=contrast.runner.device)
     for batch in contrast.batches(rows):
         if len(batch.places):
-            scores += _of_batch(contrast, batch, steps).cpu()
-    return scores.numpy() / (len(rows) * steps)
+            own = torch.from_numpy(part_of)[batch.rows].to(scores.device)
+            _add_batch(contrast, batch, steps, scores, own[batch.places // batch.clean.width])
+    return scores.cpu().numpy() / (len(rows) * steps)
 
 
 @torch.no_grad()
-def _of_batch(contrast: Contrast, batch: Batch, steps: int) -> Tensor:
+def _add_batch(contrast: Contrast, batch: Batch, steps: int, scores: Tensor, parts: Tensor) -> None:
+    """``parts`` has the part of each gathered token."""
     wiring, runner = contrast.wiring, contrast.runner
     clean = trace(runner, batch.clean, contrast.written)[1]
     if steps == 1:
@@ -58,12 +65,11 @@ def _of_batch(contrast: Contrast, batch: Batch, steps: int) -> Tensor:
         points = (start.lerp(end, (step + offsets) / steps) for step in range(steps))
         passes = [_step(contrast, batch, point) for point in points]
     changes = _changes(contrast, batch, clean, corrupted)
-    scores = changes.new_zeros(wiring.shape)
 
     def score(readers: slice, writers: int, gradients: Tensor) -> None:
+        by_token = gradients.transpose(0, 1) @ changes[:writers].permute(1, 2, 0)
         for span, tokens in enumerate(batch.spans):
-            written = changes[:writers, tokens].flatten(1)
-            scores[span, readers, :writers] = gradients[:, tokens].flatten(1) @ written.T
+            scores[:, span, readers, :writers].index_add_(0, parts[tokens], by_token[tokens])
 
     def summed(site: str, layer: int) -> Tensor:
         return batch.take(torch.stack([each.gradients[site, layer] for each in passes]).sum(dim=0))
@@ -82,7 +88,6 @@ def _of_batch(contrast: Contrast, batch: Batch, steps: int) -> Tensor:
                 entering = summed("attn_out", layer)
             score(block.mlp_in, wiring.before_mlp(block), entering - summed("resid_post", layer))
     score(slice(-1, None), len(wiring.writers), summed("resid_post", wiring.n_layers - 1))
-    return scores
 
 
 def _step(contrast: Contrast, batch: Batch, embedded: Tensor | None) -> _Step:

@@ -1,7 +1,6 @@
 """Score, choose and check connections in any TransformerLens model, on the caller's prompts."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from numbers import Integral
 from typing import TypeAlias, get_args
 
@@ -9,13 +8,14 @@ import numpy as np
 import pandas as pd
 import torch
 
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, UserError, require_choice, require_positive
 from wmprobe.interp.circuits.attribution import attribute
+from wmprobe.interp.circuits.choosing import choose, growing
 from wmprobe.interp.circuits.contrast import Contrast
 from wmprobe.interp.circuits.exact import Bench, Direction, Patch
 from wmprobe.interp.circuits.naming import Look
 from wmprobe.interp.circuits.result import ConnectionCircuit, describe
-from wmprobe.interp.circuits.wiring import Wiring
 from wmprobe.interp.effects import Gap
 from wmprobe.interp.holding_out import Groups, HeldOut, hold_out, units_of
 from wmprobe.interp.metrics import Metric, MetricName
@@ -26,11 +26,11 @@ from wmprobe.results import drawn
 from wmprobe.stats import ratios
 
 Connections: TypeAlias = Iterable[Sequence[str]] | pd.DataFrame
-_GROWTH = 3
 
 
 @drawn
 @torch.inference_mode(False)
+@checked
 def score_connections(
     model: AnyModel,
     clean: Tokens,
@@ -66,11 +66,12 @@ def score_connections(
         ``reader``, ``span``, and ``score`` in the metric's units, the largest in size first.
     """
     contrast = Contrast(model, clean, corrupted, answers, spans, metric, attention_mask, batch_size)
-    scores = attribute(contrast, np.arange(len(contrast.clean)), steps=steps)
+    scores = attribute(contrast, np.arange(len(contrast.clean)), steps=steps)[0].astype(float)
     return contrast.wiring.table(contrast.wiring.live, scores)
 
 
 @drawn
+@checked
 def patch_paths(
     model: AnyModel,
     clean: Tokens,
@@ -126,6 +127,7 @@ def patch_paths(
 
 
 @torch.inference_mode(False)
+@checked
 def circuit_model(
     model: AnyModel,
     clean: Tokens,
@@ -181,10 +183,16 @@ def circuit_model(
 
         ``chosen`` marks the row whose circuit ``connections``, ``nodes``, ``links``, ``heads`` and
         ``to_networkx()`` describe. ``scores`` is the table of :func:`score_connections`.
+
+        Other pairs would choose another circuit. That row says how far, over 20 resamples of the
+        pairs that chose: nine in ten of their circuits have from ``fewest`` to ``most``
+        connections, and two have a median ``jaccard`` overlap. A connection's ``stability`` is the
+        share of them that hold it. The ``stable`` connections, with 0.9 or more, keep
+        ``stable_faithfulness`` by themselves.
     """
     require_positive(controls=controls, steps=steps)
     if not 0 < keep <= 1:
-        raise UserError(f"keep is a share of the gap, above 0 and at most 1, not {keep}.")
+        raise UserError(f"keep is a share of the gap, above 0 and at most 1, not {keep!r}.")
     if sizes is not None and not all(isinstance(n, Integral) and n >= 0 for n in sizes):
         raise UserError(f"sizes are counts of connections, 0 or more, not {list(sizes)}.")
     contrast = Contrast(model, clean, corrupted, answers, spans, metric, attention_mask, batch_size)
@@ -196,20 +204,22 @@ def circuit_model(
     for bench in (choosing, checking):
         if objection := _gap(bench, units, seed, noise).objection:
             raise NotApplicableError(f"{objection.rpartition(':')[0]}: no circuit explains that.")
-    scores = attribute(contrast, choosing.rows, steps=steps)
-    places = wiring.ranked(scores)
-    chosen = _smallest(choosing, places, keep)
-    total = int(wiring.live.sum())
+    choice = choose(choosing, units, steps=steps, keep=keep, seed=seed)
+    scores, chosen, places = choice.scores, choice.chosen, wiring.ranked(choice.scores)
     if sizes is None:
-        sizes = [0, *_growing(total)]
+        sizes = [0, *growing(int(wiring.live.sum()))]
     circuits = {int(each.sum()): each for each in (wiring.top(places, size) for size in sizes)}
     circuits[int(chosen.sum())] = chosen
     gap, rng = _gap(checking, units, seed, noise), np.random.default_rng(seed)
     rows = [_checked(checking, gap, circuits[size], controls, rng) for size in sorted(circuits)]
     table = pd.DataFrame(rows)
     table.insert(len(table.columns) - 1, "chosen", table["connections"] == chosen.sum())
-    nodes, links = describe(contrast, checking.rows, chosen, scores, looks or {})
-    return ConnectionCircuit(table, wiring.table(chosen, scores), nodes, links, wiring, scores)
+    kept = checking(Patch(choice.stable, "isolate")) - checking.corrupted
+    stable = {"stable": choice.stable.sum(), "stable_faithfulness": kept.sum() / gap.values.sum()}
+    table = table.join(pd.DataFrame(choice.spread | stable, table.index[table["chosen"]]))
+    nodes, links = describe(contrast, checking.rows, choice, looks or {})
+    connections = wiring.table(chosen, scores, stability=choice.stability)
+    return ConnectionCircuit(table, connections, nodes, links, wiring, scores)
 
 
 def _units(contrast: Contrast, groups: Groups) -> np.ndarray:
@@ -219,40 +229,6 @@ def _units(contrast: Contrast, groups: Groups) -> np.ndarray:
 def _gap(bench: Bench, units: np.ndarray, seed: int, noise: np.ndarray | None = None) -> Gap:
     own = None if noise is None else noise[bench.rows]
     return Gap(bench.clean, bench.corrupted, own, units[bench.rows], seed, bench.contrast.unit)
-
-
-def _growing(total: int) -> list[int]:
-    """Sizes that end at the total, each a few times the last."""
-    sizes = [total]
-    while sizes[0] >= 2 * _GROWTH:
-        sizes.insert(0, sizes[0] // _GROWTH)
-    return sizes
-
-
-def _smallest(bench: Bench, places: np.ndarray, keep: float) -> np.ndarray:
-    """Grow until the circuit keeps enough, then halve the last stride to within a tenth."""
-    wiring: Wiring = bench.contrast.wiring
-    gap, total = (bench.clean - bench.corrupted).sum(), int(wiring.live.sum())
-
-    @cache
-    def of_size(size: int) -> np.ndarray:
-        return wiring.top(places, size)
-
-    @cache
-    def enough(size: int) -> bool:
-        if size in (0, total):
-            return size == total
-        return (bench(Patch(of_size(size), "isolate")) - bench.corrupted).sum() / gap >= keep
-
-    low = high = 0
-    for high in _growing(total):
-        if enough(int(of_size(high).sum())):
-            break
-        low = high
-    while high - low > max(1, high // 10):
-        middle = (low + high) // 2
-        low, high = (low, middle) if enough(int(of_size(middle).sum())) else (middle, high)
-    return of_size(high)
 
 
 def _checked(

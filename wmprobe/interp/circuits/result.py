@@ -8,13 +8,14 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from wmprobe.interp.circuits.choosing import STABLE, Choice
 from wmprobe.interp.circuits.contrast import Contrast
 from wmprobe.interp.circuits.naming import Look, attention_shares, name_of
 from wmprobe.interp.circuits.wiring import EMBED, LOGITS, Wiring
 from wmprobe.results import Result
 
 _NODE_COLUMNS = ["component", "span", "layer", "head", "does", "nearest", "attention", "uniform"]
-_LINK_COLUMNS = ["writer", "span", "component", "component_span", "into", "score"]
+_LINK_COLUMNS = ["writer", "span", "component", "component_span", "into", "score", "stability"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,7 @@ class ConnectionCircuit(Result):
     sizes: pd.DataFrame
     """A row a circuit size. ``chosen`` marks the one that the other tables describe."""
     connections: pd.DataFrame
-    """``writer``, ``reader``, ``span`` and ``score``, the largest first."""
+    """``writer``, ``reader``, ``span``, ``score`` and ``stability``, the largest score first."""
     nodes: pd.DataFrame
     """A row a ``component`` and ``span``, in the spans' order. The embedding's ``layer`` is -1.
     A head ``does`` what its ``attention`` shows, beside ``uniform`` attention."""
@@ -54,19 +55,20 @@ class ConnectionCircuit(Result):
             graph.add_node(f"{node['component']} at {node['span']}", **known)
         for link in self.links.itertuples():
             ends = f"{link.writer} at {link.span}", f"{link.component} at {link.component_span}"
-            graph.add_edge(*ends, into=link.into, score=link.score)
+            graph.add_edge(*ends, into=link.into, score=link.score, stability=link.stability)
         return graph
 
 
+def stable_links(links: pd.DataFrame) -> pd.DataFrame:
+    """Those that other pairs would choose too."""
+    return links[links["stability"] >= STABLE]
+
+
 def describe(
-    contrast: Contrast,
-    rows: np.ndarray,
-    chosen: np.ndarray,
-    scores: np.ndarray,
-    looks: Mapping[str, Look],
+    contrast: Contrast, rows: np.ndarray, choice: Choice, looks: Mapping[str, Look]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The nodes and links of pruned connections, with heads named on the pairs ``rows``."""
-    wiring = contrast.wiring
+    wiring, chosen, stability = contrast.wiring, choice.chosen, choice.stability
     kinds, shares, uniform = attention_shares(contrast, rows, looks)
     to_spans = np.nan_to_num(shares[..., -len(wiring.spans) :]) + 1e-9
     per_layer = wiring.n_heads + wiring.mlps
@@ -94,8 +96,9 @@ def describe(
         into = wiring.readers[reader].partition(".")[2] or "stream"
         total = sum(weight for *_, weight in targets[span, reader])
         for *target, weight in targets[span, reader]:
-            score = float(scores[span, reader, writer] * weight / total)
-            links.append((wiring.writers[writer], wiring.spans[span], *target, into, score))
+            score = float(choice.scores[span, reader, writer] * weight / total)
+            start = wiring.writers[writer], wiring.spans[span]
+            links.append((*start, *target, into, score, float(stability[span, reader, writer])))
     return (
         pd.DataFrame(nodes, columns=_NODE_COLUMNS).astype({"head": "Int64"}),
         pd.DataFrame(links, columns=_LINK_COLUMNS),

@@ -157,9 +157,11 @@ class Wiring:
 
     def top(self, places: np.ndarray, size: int) -> np.ndarray:
         """The most of the first connections that leave no more than ``size`` once pruned."""
-        low, high = 0, int(self.live.sum())
+        high = int(self.live.sum())
+        low = min(size, high)
         while low < high:
-            middle = (low + high + 1) // 2
+            # Pruning seldom drops most, so the answer is near the size.
+            middle = min((low + high + 1) // 2, low + 1 + low // 2)
             fits = self.pruned(places < middle).sum() <= size
             low, high = (middle, high) if fits else (low, middle - 1)
         return self.pruned(places < low)
@@ -196,8 +198,8 @@ class Wiring:
                 readers[span, block.mlp_in] = True
         return readers
 
-    def table(self, chosen: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
-        """A row a chosen connection, the largest ``score`` first."""
+    def table(self, chosen: np.ndarray, scores: np.ndarray, **more: np.ndarray) -> pd.DataFrame:
+        """A row a chosen connection, the largest ``score`` first, with ``more`` columns."""
         order = np.argsort(-np.abs(scores[chosen]), kind="stable")
         span, reader, writer = np.argwhere(chosen)[order].T
         names = {
@@ -205,7 +207,8 @@ class Wiring:
             "reader": np.array(self.readers, dtype=object)[reader],
             "span": np.array(self.spans, dtype=object)[span],
         }
-        return pd.DataFrame(names).assign(score=scores[chosen][order])
+        figures = {name: grid[chosen][order] for name, grid in ({"score": scores} | more).items()}
+        return pd.DataFrame(names | figures)
 
     def select(self, connections: Iterable[Sequence[str]] | pd.DataFrame) -> np.ndarray:
         """The set that holds the named connections. One without a span runs at every span."""

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, require_choice, require_positive
 from wmprobe.graphs.source import Node
 from wmprobe.interp.circuits.find import circuit_model
@@ -87,6 +88,7 @@ def _draw(subject: Subject, pairs: int, split: SplitName, rewire: Rewire, seed: 
     return moved
 
 
+@checked
 def circuit(
     ckpt: Subject | str | PathLike[str],
     *,

@@ -7,6 +7,7 @@ import pandas as pd
 from wmprobe.analysis import Analysis, Tables
 from wmprobe.families import PATH_TASKS
 from wmprobe.interp.circuits.naming import UNNAMED
+from wmprobe.interp.circuits.result import stable_links
 from wmprobe.models.subject import Subject
 from wmprobe.paths.circuits.connections import circuit
 from wmprobe.paths.patching.counterfactuals import edge_place
@@ -24,6 +25,7 @@ _INTRODUCTION = (
     "such as the query, cannot show."
 )
 _HEADS_TOLD = 5
+PAIRS, STEPS = 24, 3
 
 
 def connections_sentence(sizes: pd.DataFrame) -> str:
@@ -33,23 +35,27 @@ def connections_sentence(sizes: pd.DataFrame) -> str:
         f"A circuit of {row.connections} connections, {row.share:.1%} of those that can carry the "
         f"change, keeps {percent(row.faithfulness, row.ci_low, row.ci_high)} of a gap of "
         f"{row.gap:.1f} logits on {row.pairs} other pairs. A random one keeps "
-        f"{percent(row.random)}, and the model without it {percent(row.without)}."
+        f"{percent(row.random)}, and the model without it {percent(row.without)}. Other queries "
+        f"would choose {row.fewest:.0f} to {row.most:.0f} connections. The {row.stable:.0f} that "
+        f"nine in ten draws choose are its stable part, which keeps "
+        f"{percent(row.stable_faithfulness)}."
     )
     return f"{sentence} {row.note}" if pd.notna(row.note) else sentence
 
 
 def heads_sentence(nodes: pd.DataFrame, links: pd.DataFrame) -> str:
-    """What the heads that send most do."""
+    """What the heads that send most along stable links do."""
+    links = stable_links(links)
     sent = links["score"].abs().groupby([links["writer"], links["span"]]).sum().rename("sent")
     named = nodes[nodes["does"].notna() & (nodes["does"] != UNNAMED)]
+    named = named.join(sent, on=["component", "span"], how="inner").nlargest(_HEADS_TOLD, "sent")
     if named.empty:
-        return "No head of the circuit gives over half of its attention to one kind of token."
-    named = named.join(sent, on=["component", "span"]).nlargest(_HEADS_TOLD, "sent")
+        return "No stable head gives over half of its attention to one kind of token."
     told = (
         f"at {row.span}, {row.component} {row.does} ({percent(row.attention)} of its attention)"
         for row in named.sort_values("layer", kind="stable").itertuples()
     )
-    return f"Its strongest named heads: {'; '.join(told)}.".replace("_", " ")
+    return f"Its strongest stable heads: {'; '.join(told)}.".replace("_", " ")
 
 
 def sections(found: Sequence[Findings]) -> list[Section]:
@@ -68,21 +74,17 @@ def sections(found: Sequence[Findings]) -> list[Section]:
 def _circuit(tables: Mapping[str, pd.DataFrame]) -> list[Block]:
     nodes, links = tables["circuit_nodes"], tables["circuit_links"]
     caption = (
-        "Layers run upwards, and spans across. A line's width follows its score. A head is named "
-        "where over half of its attention goes to one kind of token."
+        "The stable part. Layers run upwards, and spans across. A line's width follows its score. "
+        "A head is named where over half of its attention goes to one kind of token."
     )
+    if stable_links(links).empty:
+        return [connections_sentence(tables["connections"])]
     return [
         connections_sentence(tables["connections"]),
         heads_sentence(nodes, links),
         Picture(draw_connections(nodes, links), caption),
         Table(nodes.dropna(subset="head"), "The circuit's heads"),
     ]
-
-
-PAIRS = 24
-
-
-STEPS = 3
 
 
 def _place(subject: Subject, *, seed: int) -> pd.DataFrame:
@@ -101,5 +103,5 @@ ANALYSIS = Analysis(
     place=80,
     measures={"edge_place": _place, "connections": _connections},
     sections=sections,
-    method=2,
+    method=3,
 )

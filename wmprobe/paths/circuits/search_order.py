@@ -12,6 +12,7 @@ import pandas as pd
 
 from wmprobe import stats
 from wmprobe.activity import counted
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_positive
 from wmprobe.interp.effects import Gap
 from wmprobe.models.loading import as_subject
@@ -85,8 +86,26 @@ class SearchOrder(Result):
         )
 
 
+@checked
 def crossings(subject: Subject, length: int, hop: int, pairs: int, seed: int) -> list[Crossing]:
-    """Crossing the branches at a hop sends each to the other's end, and so flips the first step."""
+    """Make pairs of prompts with two branches from the source, which the second prompt crosses.
+
+    Crossing them at a hop sends each to the other's end, and so flips the right first step.
+
+    Args:
+        subject: A subject that is shown edges.
+        length: The edges of a branch.
+        hop: The edge at which they cross, from 2 to ``length``.
+        pairs: How many to make.
+        seed: For the nodes and the order of the edges.
+
+    Returns:
+        For each pair, the ``clean`` and the ``corrupted`` prompt, the right first token after each
+        (``answers``), and where each hop's two ``edges`` are listed.
+    """
+    require_positive(pairs=pairs)
+    if not 2 <= hop <= length:
+        raise UserError(f"hop must be from 2 to the length, {length}, not {hop}.")
     rng, made = np.random.default_rng([seed, hop]), []
     for _ in range(pairs):
         fork = Fork(subject, 2 * length + 1, rng)
@@ -106,6 +125,7 @@ def crossings(subject: Subject, length: int, hop: int, pairs: int, seed: int) ->
     return made
 
 
+@checked
 def search_order(
     ckpt: Subject | str | PathLike[str],
     *,

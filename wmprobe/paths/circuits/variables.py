@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from wmprobe.activity import counted
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, UserError, require_choice, require_positive
 from wmprobe.interp.activations import Layers, parse_layers
 from wmprobe.interp.subspaces import align_subspace
@@ -63,6 +64,7 @@ def interchanges(subject: Subject, variable: Variable, pairs: int, seed: int) ->
 
 @drawn
 @drawn
+@checked
 def align_variables(
     ckpt: Subject | str | PathLike[str],
     *,

@@ -13,6 +13,7 @@ import pandas as pd
 
 from wmprobe import stats
 from wmprobe.activity import counted
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, UserError, require_choice, require_positive
 from wmprobe.models.loading import as_subject
 from wmprobe.models.runners import Runner
@@ -31,6 +32,7 @@ Heads = str | Iterable[Head]
 
 
 @drawn
+@checked
 def ablate_heads(
     ckpt: Subject | str | PathLike[str],
     heads: Heads,

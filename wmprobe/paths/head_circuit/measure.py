@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from wmprobe.arguments import checked
 from wmprobe.errors import require_positive
 from wmprobe.interp.effects import Gap
 from wmprobe.interp.spans import span_masks
@@ -56,6 +57,7 @@ class Circuit(Result):
         return table.assign(intact_accuracy=self.ablations["accuracy"].iloc[0])
 
 
+@checked
 def find_circuit(
     ckpt: Subject | str | PathLike[str],
     *,
