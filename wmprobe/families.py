@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any, ParamSpec, TypeVar
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 from wmprobe.models.loading import as_subject
 
@@ -41,6 +42,7 @@ def by_task(
     def decorate(function: Callable[Arguments, Found]) -> Callable[Arguments, Found]:
         stand_ins, signature = _STAND_INS[function.__name__], inspect.signature(function)
 
+        @checked
         @functools.wraps(function)
         def picked(*args: Arguments.args, **options: Arguments.kwargs) -> Found:
             call = signature.bind(*args, **options)

@@ -3,9 +3,10 @@ from itertools import product
 import networkx as nx
 import numpy as np
 import pytest
+import torch
 
 from tests.planted_movers import moves_world, planted
-from wmprobe import coherence, reconstruct
+from wmprobe import coherence, reconstruct, wrap
 from wmprobe.errors import UserError
 from wmprobe.graphs.attributes import add_labelled_edges
 from wmprobe.graphs.equivalence import refinements
@@ -118,6 +119,30 @@ def test_stepping_back_is_not_scored_and_the_last_three_moves_stand_beside_the_m
     )
     assert (short["last_three"] == 1).all()
     assert long["chance"].iloc[-1] < long["last_three"].iloc[-1] < 0.95
+
+
+@pytest.mark.parametrize(("parallel", "loops"), [(1, False), (2, False), (3, False), (1, True)])
+def test_repeating_the_last_move_on_two_way_edges_scores_chance(parallel, loops):
+    rng, graph, labels = np.random.default_rng(0), nx.MultiGraph(), [f"L{i}" for i in range(24)]
+    edges = [*nx.random_regular_graph(3, 60, seed=0).edges, *((n, n) for n in range(60 * loops))]
+    for u, v in edges:
+        ends = f"n{u}", f"n{v}"
+        used = {label for n in ends if n in graph for *_, label in graph.edges(n, data="label")}
+        for label in rng.choice(sorted(set(labels) - used), parallel, replace=False):
+            graph.add_edge(*ends, label=str(label))
+    words = [*graph, *labels]
+    is_label = torch.tensor([word in labels for word in words]).float()
+
+    def repeat_last(tokens):
+        return (1 + 9 * torch.nn.functional.one_hot(tokens, len(words))) * is_label
+
+    keys = {"template": "{source} {answer}", "max_length": 16, "config": {"n_ctx": 32}}
+    subject = wrap(repeat_last, graph=graph, vocabulary=words, check=False, **keys)
+    table = reconstruct(subject, walks=60)
+    assert np.allclose(table["accuracy"], table["chance"], atol=0.01)
+    found = coherence(subject, trials=60, width=1).set_index("test")["value"]
+    assert found["next_token"] < table["chance"].max() + 0.15
+    assert found["detour"] < 0.1
 
 
 def test_another_graph_must_have_the_same_moves():

@@ -64,9 +64,9 @@ def test_what_does_not_apply_is_refused_with_its_reason():
     subject = holding_node("maze:3x3")
     with pytest.raises(UserError, match="Choose from: node, legal_moves"):
         probe(subject, target="distance")
-    with pytest.raises(UserError, match="give no kind"):
+    with pytest.raises(UserError, match="kind does not apply"):
         probe(subject, kind="bilinear")
-    with pytest.raises(UserError, match="not an edge"):
+    with pytest.raises(UserError, match="edges does not apply"):
         edit(subject, [("0", "1")])
     with pytest.raises(NotApplicableError, match="bare function"):
         edit(planted("maze:3x3"))

@@ -36,7 +36,7 @@ def test_the_step_back_is_left_out_of_the_legal_moves():
     opposite = dict(zip("NSEW", "SNWE", strict=True))
     for row, step in np.ndindex(20, 5):
         back = opposite[words[walks.symbols[row, step]]]
-        assert words[legal.left_out[row, step + 1]] == back
+        assert [words[s] for s in legal.left_out[row, step + 1] if s >= 0] == [back]
         here = task_data.source.nodes[walks.nodes[row, step + 1]]
         labels = {x for u, _, x in labelled_edges(task_data.source.graphs[0]) if u == here}
         assert {words[s] for s in legal.symbols[row, step + 1] if s >= 0} == labels - {back}

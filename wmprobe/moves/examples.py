@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from wmprobe.models.sites import Sites
 from wmprobe.models.subject import Subject
 from wmprobe.moves.next_moves import automaton
 from wmprobe.paths.probing.examples import FEWEST_EXAMPLES
-from wmprobe.tasks.rollouts.moves import labels_of, last_three
+from wmprobe.tasks.rollouts.moves import labels_of
+from wmprobe.tasks.rollouts.rules import last_symbols
 from wmprobe.walks.next_steps.measure import Trials, draw_trials
 
 _EXAMPLES_A_NODE, _FEWEST, _MOST = 100, 8000, 30_000
@@ -69,7 +71,7 @@ class Steps:
         counts = np.hstack(
             [np.eye(starts.max() + 1)[starts], labels.cumsum(axis=1)[self.row, self.step - 1]]
         )
-        recent = last_three(walks)[self.row, self.step, None]
+        recent = next(islice(last_symbols(walks), 2, None))[self.row, self.step, None]
 
         def hits(probe: Discriminant | TokenLookup, features: np.ndarray) -> np.ndarray:
             probe.fit(features[fitted], self.nodes[fitted])

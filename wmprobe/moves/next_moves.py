@@ -37,6 +37,6 @@ def next_probabilities(subject: Subject, starts: np.ndarray, moves: np.ndarray) 
     asked = follow(automaton(subject).table, starts, np.pad(moves, ((0, 0), (0, 1))))
     transcripts = transcribe(_TASK, subject.format, _TASK.symbols(subject.source), asked, None)
     for rows in row_batches(subject.runner, transcripts):
-        logits = step_logits(subject.runner, transcripts[rows], first=moves.shape[1])[:, 0]
+        logits = step_logits(subject.move_runner, transcripts[rows], first=moves.shape[1])[:, 0]
         # A model with nothing to say gives no token any probability.
         yield torch.nan_to_num(logits.softmax(dim=-1)).cpu()

@@ -10,6 +10,7 @@ import pandas as pd
 
 from wmprobe import stats
 from wmprobe.analysis import Analysis
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, UserError
 from wmprobe.models.loading import as_subject
 from wmprobe.models.subject import Subject
@@ -29,6 +30,7 @@ _MOST_WALKS, _MOST_NODES = 64, 2000
 
 
 @drawn
+@checked
 def unshown_edges(
     subject: Subject | str | PathLike[str],
     *,
@@ -83,7 +85,7 @@ def unshown_edges(
     table = []
     for kind in KINDS:
         part = steps[steps["edges"] == kind]
-        auroc = stats.mean(part["auroc"], groups=part["walk"], seed=seed)
+        auroc = stats.mean(part["auroc"], groups=part["walk"], seed=seed).within(0, 1)
         table.append((kind, len(part), *auroc, *part[list(BASELINES)].mean()))
     return pd.DataFrame(table, columns=["edges", "steps", "auroc", "ci_low", "ci_high", *BASELINES])
 
@@ -131,18 +133,21 @@ def _ranked(
             walked[here, there] = joined[here, there] = joined[there, here] = 1
 
 
+def best_ranking(row: pd.Series) -> tuple[str, float]:
+    """The ends of an avoided edge are visited less, so a ranking may do well upside down."""
+    rivals = {name: max(row[name], 1 - row[name]) for name in BASELINES}
+    return max(rivals.items(), key=lambda item: item[1])
+
+
 def _unshown(own: Findings) -> str | None:
     row = own.tables["unshown_edges"].set_index("edges").loc["never walked"]
     if not row.steps:
         return None
-    rivals = row[["recency", "frequency", "walked_paths"]].astype(float)
-    # The ends of an avoided edge are visited less, so a ranking may do well upside down.
-    rivals = rivals.where(rivals > 0.5, 1 - rivals)
+    rule, rival = best_ranking(row)
     return (
         f"It ranks edges that the walk has never shown over non-edges at AUROC {row.auroc:.2f} "
         f"({row.ci_low:.2f} to {row.ci_high:.2f}). Chance is 0.50, and the best ranking with no "
-        f"model, by {str(rivals.idxmax()).replace('_', ' ')} or its reverse, gives "
-        f"{rivals.max():.2f}."
+        f"model, by {rule.replace('_', ' ')} or its reverse, gives {rival:.2f}."
     )
 
 
@@ -168,6 +173,7 @@ ANALYSIS = Analysis(
     name="unshown-edges",
     tasks=("walk",),
     place=240,
+    method=2,
     measures={"unshown_edges": unshown_edges},
     sentences=sentences,
     sections=lambda found: [Section("Edges not yet shown", _unshown_blocks(walkers(found)))],

@@ -14,7 +14,7 @@ from wmprobe.models.subject import Subject
 from wmprobe.moves.next_moves import automaton, label_tokens, next_probabilities
 from wmprobe.paths.coherence.judge import Judge, Suffix, top_token
 from wmprobe.paths.coherence.measure import Bench, trials_of
-from wmprobe.tasks.rollouts.moves import MovesTask, labels_of, steps_back
+from wmprobe.tasks.rollouts.moves import MovesTask, labels_of
 from wmprobe.tasks.splits import SPLITS, SplitName
 from wmprobe.tasks.topology import NONE
 
@@ -63,16 +63,28 @@ class MovePrefix:
     walk: tuple[int, ...]
     node: int
     """Where they lead; NONE after an illegal move."""
+    before: int = NONE
+    """The node before the last move."""
 
     @property
     def legal(self) -> frozenset[int]:
         return frozenset(self.goal.onward[self.node] if self.node >= 0 else ())
 
     def then(self, *tokens: int) -> "MovePrefix":
-        node = self.node
+        node, before = self.node, self.before
         for token in tokens:
-            node = self.goal.onward[node].get(token, NONE) if node >= 0 else NONE
-        return MovePrefix(self.goal, self.start, (*self.walk, *tokens), node)
+            node, before = self.goal.onward[node].get(token, NONE) if node >= 0 else NONE, node
+        return MovePrefix(self.goal, self.start, (*self.walk, *tokens), node, before)
+
+    @property
+    def back(self) -> frozenset[int]:
+        """The moves that lead back. They are legal whatever the state, and so show nothing."""
+        return frozenset(t for t in self.legal if self.goal.onward[self.node][t] == self.before)
+
+    def top_onward(self, probabilities: np.ndarray) -> int:
+        """The top token, with the steps back left out unless there is no other way on."""
+        back = list(self.back if self.legal - self.back else ())
+        return top_token(probabilities * ~np.isin(np.arange(len(probabilities)), back))
 
 
 MovePair = tuple[MovePrefix, MovePrefix]
@@ -102,18 +114,15 @@ class MoveTrials:
         self.steps = self.walks.on_edge.sum(axis=1)
         self._tokens = self.goal.tokens[labels_of(self.goal.table, self.walks.symbols)]
         self._has_forks = max(map(len, self.goal.onward)) > 1
-        self._back = labels_of(self.goal.table, steps_back(self.goal.table, self.walks))
 
     def prefix(self, row: int, length: int) -> MovePrefix:
         nodes, walk = self.walks.nodes[row].tolist(), tuple(self._tokens[row, :length].tolist())
-        return MovePrefix(self.goal, nodes[0], walk, nodes[length])
+        return MovePrefix(self.goal, nodes[0], walk, nodes[length], [NONE, *nodes][length])
 
-    def one_step(self, row: int) -> tuple[MovePrefix, int] | None:
-        """A prefix and its step back, or NONE, where there is another way on."""
-        length = int(self.rng.integers(self.steps[row]))
-        prefix, back = self.prefix(row, length), self._back[row, length]
-        token = int(self.goal.tokens[back]) if back >= 0 else NONE
-        return (prefix, token) if prefix.legal - {token} else None
+    def one_step(self, row: int) -> MovePrefix | None:
+        """A prefix that has another way on than back."""
+        prefix = self.prefix(row, int(self.rng.integers(self.steps[row])))
+        return prefix if prefix.legal - prefix.back else None
 
     def one_state(self, row: int) -> MovePair | None:
         return self._pair(row, apart=False)
@@ -149,13 +158,10 @@ class _Sample:
 class MoveJudge(Judge):
     """Suffixes are made of labels. A model's boundary may lie several moves deep."""
 
-    def next_token(self, walks: Sequence[tuple[MovePrefix, int]]) -> list[float]:  # type: ignore[override]
-        """Whether the top token is legal, with the step back left out."""
-        rows = self._rows([prefix for prefix, _ in walks])  # type: ignore[misc]
-        return [
-            float(top_token(row * (np.arange(len(row)) != back)) in prefix.legal)
-            for (prefix, back), row in zip(walks, rows, strict=True)
-        ]
+    def next_token(self, walks: Sequence[MovePrefix]) -> list[float]:  # type: ignore[override]
+        """Whether the top token is legal, with the steps back left out."""
+        rows = zip(walks, self._rows(walks), strict=True)  # type: ignore[arg-type]
+        return [float(prefix.top_onward(row) in prefix.legal) for prefix, row in rows]
 
     def compression(self, pairs: Sequence[MovePair]) -> list[bool]:  # type: ignore[override]
         """Whether the same suffixes are accepted after both prefixes, and there are some."""
@@ -189,14 +195,15 @@ class MoveJudge(Judge):
 
     def detour(self, forks: Sequence[MovePrefix]) -> list[bool]:  # type: ignore[override]
         """Whether all of the model's top tokens are legal, on a walk in which half of the
-        moves are forced to be the legal one that it likes least."""
+        moves are forced to be the legal one that it likes least. The steps back are left out."""
         walking, kept = dict(enumerate(forks)), [True] * len(forks)
         while walking:
             now, walking = walking, {}
             rows = self._rows([*now.values()])  # type: ignore[list-item]
             for (trial, prefix), row in zip(now.items(), rows, strict=True):
                 forced = self.rng.random() < _SHARE_FORCED
-                token = min(sorted(prefix.legal), key=row.__getitem__) if forced else top_token(row)
+                least = min(sorted(prefix.legal), key=row.__getitem__)
+                token = least if forced else prefix.top_onward(row)
                 kept[trial], after = token in prefix.legal, prefix.then(token)
                 if after.legal and len(after.walk) < min(prefix.goal.longest, _LONGEST_DETOUR):
                     walking[trial] = after

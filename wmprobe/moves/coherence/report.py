@@ -62,5 +62,6 @@ ANALYSIS = Analysis(
     place=320,
     measures={"move_coherence": _measure},
     sentences=sentences,
+    method=2,
     sections=lambda found: [Section("Does it behave as one automaton?", _coherence_blocks(found))],
 )

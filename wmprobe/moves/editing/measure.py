@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from wmprobe import stats
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, UserError, require_choice
 from wmprobe.interp.activations import Layers, cache_activations, parse_layers
 from wmprobe.interp.classifiers import fitted_directions, probe_for
@@ -37,10 +38,12 @@ from wmprobe.walks.next_steps.measure import (
 )
 
 METHODS = ("means", "probe")
-_CASES_A_WALK = 3
+_CASES_A_WALK, _FEWEST_CHOOSING = 3, 24
+_MOST_OF = 0.75
 
 
 @drawn
+@checked
 def edit_state(
     ckpt: Subject | str | PathLike[str],
     *,
@@ -71,6 +74,7 @@ def edit_state(
         the probability on the new node's moves, and ``probe_reads`` how often the probe names it.
         ``later_success`` is the same test one move on, in ``later_cases``, with no further edit.
         At the ``last_layer`` an edit may only be writing the answer. The step back is left out.
+        The ``chosen_layer`` is the first at which ``means`` has most of its effect, on other walks.
     """
     subject = as_subject(ckpt)
     methods = METHODS if methods is None else methods
@@ -90,12 +94,19 @@ def edit_state(
     if not (plain.accuracy[:, 0] == 0).any():
         raise NotApplicableError("The model's top move is always legal at the other node too.")
     old, new, rows = np.searchsorted(known, cases.old), np.searchsorted(known, cases.new), []
-    streams = cases.streams(subject, layers)
+    streams, gains = cases.streams(subject, layers), {}
+    others = draw_trials(
+        subject, walks=max(_FEWEST_CHOOSING, walks // 3), split="train", seed=seed + 1
+    )
+    choosing = _Cases.draw(subject, steps.table, others, known, np.random.default_rng([seed, 9]))
+    before = choosing.scores(subject, None, None).accuracy[:, 0]
     for (_, layer), fitted in steps.activations(subject, "resid_post", layers).items():
         with quietly():
             probe = probe_for(steps.nodes).fit(fitted.numpy(), steps.nodes)
         means = np.stack([fitted[steps.nodes == node].mean(dim=0) for node in known])
         weights, apart = fitted_directions(probe)["directions"], means[new] - means[old]
+        moved = np.subtract(*means[np.searchsorted(known, [choosing.new, choosing.old])])
+        gains[layer] = np.nansum(choosing.scores(subject, layer, moved).accuracy[:, 0] - before)
         if len(weights) == 1:
             weights = np.vstack([-weights, weights])
         for method in methods:
@@ -113,7 +124,9 @@ def edit_state(
                     | _figures(cases, plain, scores)
                     | {"probe_reads": reads.mean(), "last_layer": layer == last}
                 )
-    return pd.DataFrame(rows)
+    table, most = pd.DataFrame(rows), max(gains.values())
+    first = min(layer for layer, gain in gains.items() if gain >= min(most, _MOST_OF * most))
+    return table.assign(chosen_layer=table["layer"] == first)
 
 
 def _along(vectors: np.ndarray, directions: np.ndarray) -> np.ndarray:
@@ -160,7 +173,7 @@ class _Cases:
             NONE,
         )
         cut = follow(table, walks.nodes[row, 0], moves)
-        left_out = np.take_along_axis(steps_back(table, cut), _two(step, walks.steps), axis=1)
+        left_out = steps_back(table, cut)[np.arange(len(cut))[:, None], _two(step, walks.steps)]
         legal = legal_at(table, np.column_stack([new, advance(table, new, shared)]), left_out)
         return cls(as_trials(subject, cut, legal, rng), step, old, new)
 
@@ -177,7 +190,7 @@ class _Cases:
         """``[row, 2]``, with each row's ``change`` added after the layer."""
         transcripts, parts = self.trials.transcripts, []
         for rows in row_batches(subject.runner, transcripts):
-            runner = subject.runner
+            runner = subject.move_runner
             if layer is not None and change is not None:
                 edit = partial(
                     _add, torch.from_numpy(self.places[rows]), torch.from_numpy(change[rows])

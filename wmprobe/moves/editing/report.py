@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from wmprobe.analysis import Analysis
 from wmprobe.moves.editing.measure import edit_state
+from wmprobe.moves.verdict import chosen_edit, verdicts
 from wmprobe.views.findings import Findings, having, missing
 from wmprobe.views.page import Block, Picture, Section, Table
 from wmprobe.views.results import error_bars
@@ -23,8 +24,6 @@ from wmprobe.views.style import (
 from wmprobe.views.wording import percent
 
 _DIRECTIONS = {"none": (GREY, "no edit"), "random": (ORANGE, "random direction")}
-
-
 _METHODS = {"means": (BLUE, "difference of means"), "probe": (SKY, "along the probe")}
 
 
@@ -57,16 +56,11 @@ def draw_state_edits(table: pd.DataFrame) -> Figure:
 
 
 _EDIT_COLUMNS = ["layer", "method", "direction", "cases", "success", "ci_low", "ci_high"]
-
-
 _EDIT_COLUMNS += ["legal_mass", "probe_reads", "later_success"]
 
 
 def _edit(table: pd.DataFrame, words: str) -> str:
-    chosen = table[table["direction"] == "chosen"]
-    early = chosen[~chosen["last_layer"].astype(bool)]
-    rows = early if len(early) else chosen
-    best = rows.loc[rows["success"].idxmax()]
+    best = chosen_edit(table)[0]
     random = table[(table["direction"] == "random") & (table["layer"] == best.layer)]
     said = (
         f"Moving the state of the {words} to another node after layer {best.layer} makes its top "
@@ -109,4 +103,6 @@ ANALYSIS = Analysis(
     measures={"state_edits": edit_state},
     sentences=sentences,
     sections=lambda found: [Section("Does it use that state?", _edit_blocks(found))],
+    verdicts=verdicts,
+    method=2,
 )

@@ -10,13 +10,14 @@ import pandas as pd
 import torch
 
 from wmprobe import stats
+from wmprobe.arguments import checked
 from wmprobe.graphs.attributes import positions
 from wmprobe.models.loading import as_subject
 from wmprobe.models.subject import Subject
 from wmprobe.moves.next_moves import automaton, label_tokens, next_probabilities
 from wmprobe.results import Result
 from wmprobe.tasks.answers import objects
-from wmprobe.tasks.rollouts.moves import advance, follow, random_moves
+from wmprobe.tasks.rollouts.moves import advance, follow, random_moves, start_nodes
 from wmprobe.tasks.topology import NONE
 from wmprobe.walks.next_steps.measure import walks_and_length
 
@@ -41,6 +42,7 @@ class ImpliedMap(Result):
     """The true map."""
 
 
+@checked
 def implied_map(
     ckpt: Subject | str | PathLike[str],
     *,
@@ -72,7 +74,7 @@ def implied_map(
     moves = automaton(subject)
     length = min(subject.data.max_length, _LONGEST) if length is None else length
     table, (walks, length) = moves.table, walks_and_length(subject, walks, length)
-    starts = np.resize(rng.permutation(np.flatnonzero(table.max(axis=1) >= 0)), walks)
+    starts = np.resize(rng.permutation(start_nodes(subject.task_data)), walks)
     written = {
         "model": _sampled(subject, starts, length, rng),
         "true walks": random_moves(table, starts, length, rng),

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import BaseEstimator
+from sklearn.linear_model import LinearRegression
 from torch import Tensor
 
 from wmprobe import stats
@@ -18,11 +19,12 @@ from wmprobe.models.sites import Sites
 from wmprobe.models.subject import Subject
 from wmprobe.moves.examples import Steps, draw_steps
 from wmprobe.moves.next_moves import automaton, label_tokens
-from wmprobe.paths.probing.lens_control import unembedded
-from wmprobe.walks.next_steps.measure import length_bands
+from wmprobe.walks.next_steps.measure import length_bands, row_batches, step_logits
 
 STATE_TARGETS = ("node", "legal_moves")
 _LEAST_LOG = -30
+_DECIMALS = 3
+"""A probe would read the node from the rounding errors of a fit."""
 
 
 def probe_state(
@@ -37,7 +39,8 @@ def probe_state(
     seed: int = 0,
 ) -> pd.DataFrame:
     """See :func:`wmprobe.probe`. One probe is fitted for each layer and site, on the steps of
-    three quarters of the walks, and scored on the others: over all steps, then by band."""
+    three quarters of the walks, and scored on the others: over all steps, then by band. The
+    ``best`` is the one that does best on the steps that it was fitted on."""
     require_choice("target", target, STATE_TARGETS)
     names, classes = _classes(subject, target)
     steps = draw_steps(subject, examples, split, seed)
@@ -48,6 +51,7 @@ def probe_state(
     before = steps.activations(twin, sites, layers) if (twin := subject.untrained) else {}
     streams = now if ("resid_post" in sites) else steps.activations(subject, "resid_post", layers)
     shuffled, rows = np.random.default_rng(seed).permutation(labels), []
+    answers, fits = _answers(subject, steps), {}
     with quietly():
         surface = steps.surface(classes)
         shared = surface | {
@@ -55,7 +59,7 @@ def probe_state(
             "majority": labels[scored] == np.bincount(labels[~scored]).argmax(),
         }
         lens = {
-            layer: _lens(subject, steps, stream, labels)
+            layer: _lens(steps, stream, answers, labels)
             for (site, layer), stream in streams.items()
             if site == "resid_post"
         }
@@ -69,13 +73,16 @@ def probe_state(
                 "lens": lens[layer],
             }
             more: dict[str, Any] = {"taught": target in subject.taught}
+            read = probe.classes_[probe.predict_proba(features[~scored].numpy()).argmax(axis=1)]
+            fits[site, layer] = (read == labels[~scored]).mean()
             if directions:
                 more |= fitted_directions(probe) | {"classes": [names[c] for c in probe.classes_]}
             rows += [
                 {"layer": layer, "site": site} | band | more
                 for band in _bands(steps, hits, controls | shared, seed)
             ]
-    return pd.DataFrame(rows)
+    table, (site, layer) = pd.DataFrame(rows), max(fits, key=fits.__getitem__)
+    return table.assign(best=(table["site"] == site) & (table["layer"] == layer))
 
 
 def _classes(subject: Subject, target: str) -> tuple[list[Any], np.ndarray]:
@@ -98,13 +105,29 @@ def _fit(
     ]
 
 
-def _lens(subject: Subject, steps: Steps, stream: Tensor, labels: np.ndarray) -> np.ndarray:
-    """The better of a table of the layer's top token, and a linear probe on what it thinks of each
-    label, in probabilities and their logarithms."""
-    watched = torch.from_numpy(label_tokens(subject)).expand(len(stream), -1)
-    logs, top = unembedded(subject, stream[:, None], watched)
-    logs = logs[:, 0].clip(_LEAST_LOG)
-    tries = ((TokenLookup(), top), (probe_for(labels), np.hstack([logs, np.exp(logs)])))
+def _answers(subject: Subject, steps: Steps) -> np.ndarray:
+    """``[example, label]``: the model's own log-probabilities."""
+    runner, transcripts, tokens = (
+        subject.move_runner,
+        steps.trials.transcripts,
+        label_tokens(subject),
+    )
+    parts = [
+        step_logits(runner, transcripts[rows]).log_softmax(dim=-1)[..., tokens].cpu()
+        for rows in row_batches(runner, transcripts)
+    ]
+    return torch.cat(parts).nan_to_num(_LEAST_LOG).numpy()[steps.row, steps.step].clip(_LEAST_LOG)
+
+
+def _lens(steps: Steps, stream: Tensor, answers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """What the layer's own answer tells: the better of a table of its top move, and a linear probe
+    on its probabilities and their logarithms. That answer is a linear fit of the model's final one
+    (as in the tuned lens of Belrose et al.), so that no basis of the stream is assumed."""
+    fitted, features = ~steps.scored, stream.numpy()
+    logs = LinearRegression().fit(features[fitted], answers[fitted]).predict(features)
+    logs = logs.clip(_LEAST_LOG, 0).round(_DECIMALS)
+    top, both = logs.argmax(axis=1)[:, None], np.hstack([logs, np.exp(logs)])
+    tries = ((TokenLookup(), top), (probe_for(labels), both))
     return max((_fit(steps, probe, x, labels)[1] for probe, x in tries), key=np.mean)
 
 

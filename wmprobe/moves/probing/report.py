@@ -42,7 +42,7 @@ def draw_state_probes(tables: Tables) -> Figure:
     figure, axes = panels(2, len(tables), size=(4.2, 2.6 + 0.7 / len(tables)), sharey=True)
     for (left, right), (target, table) in zip(axes.reshape(-1, 2), tables.items(), strict=True):
         overall, name = table["steps_taken"] == "all", literal(target or "probe").replace("_", " ")
-        best = table.loc[table.loc[overall, "accuracy"].idxmax()]
+        best = table[table["best"]].iloc[0]
         site = table["site"] == best.site
         for axis, rows, across in (
             (left, table[overall & site], "layer"),
@@ -63,27 +63,19 @@ def draw_state_probes(tables: Tables) -> Figure:
 
 
 _PROBES = {"node": "node_probes", "legal_moves": "legal_move_probes"}
-
-
 _RIVALS = {
     "counts": "counting moves from the start",
     "last_three": "a table of the last three moves",
 }
-
-
 _FEWEST_HARD = 20
 
 
 _PROBE_COLUMNS = ["layer", "steps_taken", "accuracy", "ci_low", "ci_high", "counts", "last_three"]
-
-
 _PROBE_COLUMNS += ["lens", "untrained", "hard_examples", "hard_accuracy"]
 
 
 def _probe(table: pd.DataFrame, words: str) -> str:
-    overall = table[table["steps_taken"] == "all"]
-    best = overall.loc[overall["accuracy"].idxmax()]
-    late = table[(table["layer"] == best.layer) & (table["site"] == best.site)].iloc[-1]
+    best, late = (table[table["best"]].iloc[at] for at in (0, -1))
     said = (
         f"A linear probe reads the hidden node from layer {best.layer} of the {words} at "
         f"{percent(best.accuracy, best.ci_low, best.ci_high)}, and at {percent(late.accuracy)} "
@@ -137,4 +129,5 @@ ANALYSIS = Analysis(
     },
     sentences=sentences,
     sections=lambda found: [Section("Does it hold the hidden node?", _probe_blocks(found))],
+    method=2,
 )

@@ -47,7 +47,7 @@ class Legal:
     symbols: np.ndarray
     """``[row, step, any]``, padded with NONE. A step with none is not scored."""
     left_out: np.ndarray
-    """``[row, step]``: a symbol that is taken out of the model's prediction, or NONE."""
+    """``[row, step, any]``, likewise: the symbols that are taken out of the prediction."""
     options: np.ndarray
     """``[row, step]``: the number of symbols that a blind guess chooses from."""
 
@@ -70,6 +70,8 @@ class RolloutTask(ABC):
     name: ClassVar[str]
     recipe: ClassVar[Mapping[str, Any]]
     """The default config, by section."""
+    plain_rule: ClassVar[str]
+    """The one of :meth:`rules` that has a column of its own."""
     fresh_graphs: ClassVar[bool] = False
     """Whether training on a generator with no count draws a new graph for each row."""
 
@@ -105,11 +107,9 @@ class RolloutTask(ABC):
         """A row as the query and the answer that a prompt format writes. The answer ends on the
         row's last step."""
 
-    def baselines(
-        self, task_data: TaskData, rollouts: Rollouts, legal: Legal
-    ) -> dict[str, np.ndarray]:
-        """``[row, step]`` for each name: the accuracy of a predictor that is no model."""
-        return {}
+    @abstractmethod
+    def rules(self, task_data: TaskData, rollouts: Rollouts, legal: Legal) -> dict[str, np.ndarray]:
+        """Guesses at each step with no model, as in :mod:`wmprobe.tasks.rollouts.rules`."""
 
 
 def renumbered(numbers: np.ndarray, tables: np.ndarray) -> np.ndarray:

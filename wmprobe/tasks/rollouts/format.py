@@ -9,12 +9,18 @@ from wmprobe.tasks.verdicts import Query
 
 
 class RolloutFormat(TokenFormat):
-    """``[GEN]``, the start node, then one token a step."""
+    """``[GEN]``, the start node, then one token a step. Kept names print as their ``symbols``."""
 
     no_path = None  # type: ignore[assignment]
 
-    def __init__(self, vocabulary: Vocabulary, *, renamed: bool) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, *, renamed: bool, symbols: Sequence[Symbol] = ()
+    ) -> None:
         super().__init__(vocabulary, lists_edges=False, renamed=renamed)
+        self._words = {} if renamed else dict(enumerate(map(str, symbols), vocabulary.first_name))
+
+    def word(self, token: int) -> str:
+        return self._words.get(token, super().word(token))
 
     def write(
         self, query: Query | None, context: Context | None, answer: Sequence[Symbol], names: Names

@@ -12,6 +12,7 @@ from wmprobe.graphs.moves import Transitions, transitions
 from wmprobe.graphs.source import GraphSource
 from wmprobe.tasks.config import DataConfig
 from wmprobe.tasks.rollouts.base import Legal, Rollouts, RolloutTask
+from wmprobe.tasks.rollouts.rules import move_tables
 from wmprobe.tasks.task_data import TaskData
 from wmprobe.tasks.topology import NONE
 from wmprobe.tasks.verdicts import Query
@@ -43,10 +44,18 @@ def automaton_of(source: GraphSource) -> Transitions:
     return transitions(source.graphs[0])
 
 
+def start_nodes(task_data: TaskData) -> np.ndarray:
+    """The places of the nodes at which a sequence may begin."""
+    if task_data.start is not None:
+        return np.array([task_data.source.number[task_data.start]])
+    return np.flatnonzero(automaton_of(task_data.source).table.max(axis=1) >= 0)
+
+
 class MovesTask(RolloutTask):
     """Each step writes the label of its edge. No node but the first is ever shown."""
 
     name = "moves"
+    plain_rule = "last_three"
     recipe: ClassVar[Mapping[str, Any]] = {
         "model": {"n_layers": 3, "d_model": 64, "n_heads": 4, "d_mlp": 256},
         "data": {"max_length": 16},
@@ -78,9 +87,10 @@ class MovesTask(RolloutTask):
     def draw(
         self, task_data: TaskData, split: str, rows: int, steps: int, rng: np.random.Generator
     ) -> Rollouts:
-        """From any node that has a move, by legal labels that are equally likely."""
+        """From the task's start, or else any node that has a move, by legal labels that are
+        equally likely."""
         table = automaton_of(task_data.source).table
-        starts = rng.choice(np.flatnonzero(table.max(axis=1) >= 0), rows)
+        starts = rng.choice(start_nodes(task_data), rows)
         return follow(table, starts, random_moves(table, starts, steps, rng))
 
     def legal(self, task_data: TaskData, rollouts: Rollouts) -> Legal:
@@ -94,34 +104,12 @@ class MovesTask(RolloutTask):
         said = [symbols[symbol] for symbol in rollouts.symbols[row] if symbol >= 0]
         return Query(symbols[rollouts.nodes[row, 0]], None, 0), said
 
-    def baselines(
-        self, task_data: TaskData, rollouts: Rollouts, legal: Legal
-    ) -> dict[str, np.ndarray]:
-        """``last_three`` says the move that was legal most often after the same three symbols, in
-        many other walks."""
-        rng, size = (
-            np.random.default_rng([task_data.seed, 6]),
-            len(automaton_of(task_data.source).nodes),
-        )
+    def rules(self, task_data: TaskData, rollouts: Rollouts, legal: Legal) -> dict[str, np.ndarray]:
+        """Tables of the moves that were legal after the last few symbols, in many other walks."""
+        rng = np.random.default_rng([task_data.seed, 6])
         rows = max(1, _STEPS_TABULATED // rollouts.steps)
         others = self.draw(task_data, "train", rows, rollouts.steps, rng)
-        keys = last_three(others, rollouts)
-        known, asked = keys[:rows][others.on_edge], keys[rows:]
-        counts = np.zeros((keys.max() + 1, legal.symbols.shape[2]))
-        np.add.at(counts, known, self.legal(task_data, others).symbols[others.on_edge] >= 0)
-        scores = (counts + counts.mean(axis=0) / (1 + counts.sum()))[asked]
-        scores[np.arange(scores.shape[2]) + size == legal.left_out[..., None]] = -1
-        guess = np.take_along_axis(legal.symbols, scores.argmax(axis=2)[..., None], axis=2)
-        return {"last_three": (guess[..., 0] >= 0).astype(float)}
-
-
-def last_three(*parts: Rollouts) -> np.ndarray:
-    """``[row, step]``, for all the rows: a number for the three symbols before each step. Early
-    on, the start node is one of them."""
-    said = np.vstack([np.column_stack([own.nodes[:, 0], own.symbols[:, :-1]]) for own in parts])
-    padded, base = np.pad(said + 1, ((0, 0), (2, 0))), int(said.max()) + 2
-    codes = (padded[:, :-2] * base + padded[:, 1:-1]) * base + padded[:, 2:]
-    return np.unique(codes, return_inverse=True)[1].reshape(said.shape)
+        return move_tables(rollouts, legal, others, self.legal(task_data, others).symbols >= 0)
 
 
 def advance(table: np.ndarray, nodes: np.ndarray, moves: np.ndarray) -> np.ndarray:
@@ -162,16 +150,16 @@ def labels_of(table: np.ndarray, symbols: np.ndarray) -> np.ndarray:
 
 
 def steps_back(table: np.ndarray, rollouts: Rollouts) -> np.ndarray:
-    """``[row, step]``: the symbol that leads back to the node before, or NONE. Of several, it is
-    the first; a loop is no step back."""
+    """``[row, step, label]``: whether the move leads back to the node before. Parallel edges give
+    several, and after a loop they are the loops."""
     here = rollouts.nodes[:, :-1]
     before = np.column_stack([np.full(len(here), NONE), here[:, :-1]])
-    back = (table[here] == before[..., None]) & ((before >= 0) & (before != here))[..., None]
-    return np.where(back.any(axis=2) & (here >= 0), back.argmax(axis=2) + len(table), NONE)
+    return (table[here] == before[..., None]) & ((before >= 0) & (here >= 0))[..., None]
 
 
 def legal_at(table: np.ndarray, nodes: np.ndarray, left_out: np.ndarray) -> Legal:
-    """The moves of ``[row, step]`` nodes, but for the symbols that are left out."""
+    """The moves of ``[row, step]`` nodes, but for the ``[row, step, label]`` that are left out."""
     symbols = np.arange(table.shape[1]) + len(table)
-    kept = (table[nodes] >= 0) & (nodes[..., None] >= 0) & (symbols != left_out[..., None])
-    return Legal(np.where(kept, symbols, NONE), left_out, table.shape[1] - (left_out >= 0))
+    kept = (table[nodes] >= 0) & (nodes[..., None] >= 0) & ~left_out
+    options = table.shape[1] - left_out.sum(axis=2)
+    return Legal(np.where(kept, symbols, NONE), np.where(left_out, symbols, NONE), options)

@@ -8,6 +8,7 @@ import numpy as np
 
 from wmprobe.graphs.source import GraphSource
 from wmprobe.tasks.rollouts.base import Legal, Rollouts, RolloutTask, renumbered
+from wmprobe.tasks.rollouts.rules import turned_round, walk_guesses
 from wmprobe.tasks.splits import SPLITS
 from wmprobe.tasks.task_data import TaskData
 from wmprobe.tasks.topology import NONE, Topology
@@ -17,6 +18,7 @@ class WalkTask(RolloutTask):
     """Each step writes the node that it leads to."""
 
     name = "walk"
+    plain_rule = "counter"
     fresh_graphs = True
     recipe: ClassVar[Mapping[str, Any]] = {
         "model": {
@@ -66,18 +68,20 @@ class WalkTask(RolloutTask):
             sizes = np.array([len(np.unique(edges[edges >= 0])) for edges in rollouts.listed])
         back = np.column_stack([np.full(len(here), NONE), here[:, :-1]])
         back = np.where((onward == back[..., None]).any(axis=2), back, NONE)
-        return allowed(rollouts, onward, back, sizes[:, None])
+        return allowed(rollouts, onward, back[..., None], sizes[:, None])
 
     def question(
         self, symbols: list[Hashable], rollouts: Rollouts, row: int
     ) -> tuple[None, list[Hashable]]:
         return None, [symbols[node] for node in rollouts.nodes[row] if node >= 0]
 
-    def baselines(
-        self, task_data: TaskData, rollouts: Rollouts, legal: Legal
-    ) -> dict[str, np.ndarray]:
-        """The counter repeats a step that it has seen from here, and otherwise guesses."""
-        return {"counter": np.where(exposures(rollouts, but=legal.left_out) > 0, 1, legal.chance)}
+    def rules(self, task_data: TaskData, rollouts: Rollouts, legal: Legal) -> dict[str, np.ndarray]:
+        """The counter repeats a step that it has seen from here. A table of the steps in training
+        is no rule to beat: it is the graph."""
+        return {
+            "counter": np.where(exposures(rollouts, but=legal.left_out) > 0, 1, np.nan),
+            "turned round": turned_round(rollouts, legal),
+        } | walk_guesses(rollouts, legal, by_name=not task_data.config.renamed)
 
 
 def wander(topology: Topology, graph: np.ndarray, steps: int, rng: np.random.Generator) -> Rollouts:
@@ -113,12 +117,12 @@ def successors(topology: Topology, graph: np.ndarray, nodes: np.ndarray) -> np.n
 def allowed(
     walks: Rollouts, onward: np.ndarray, left_out: np.ndarray, nodes: np.ndarray | int
 ) -> Legal:
-    """The ``onward`` nodes but for those left out. A blind guess among the ``nodes`` avoids those,
-    and the current node unless it has a loop."""
-    here = walks.nodes[:, :-1]
-    kept = (onward != left_out[..., None]) & walks.on_edge[..., None]
-    no_loop = (onward != here[..., None]).all(axis=2) & (here != left_out)
-    return Legal(np.where(kept, onward, NONE), left_out, nodes - no_loop - (left_out >= 0))
+    """The ``onward`` nodes but for the one left out, ``[row, step, 1]``. A blind guess among the
+    ``nodes`` avoids that, and the current node unless it has a loop."""
+    here, back = walks.nodes[:, :-1], left_out[..., 0]
+    kept = (onward != left_out) & walks.on_edge[..., None]
+    no_loop = (onward != here[..., None]).all(axis=2) & (here != back)
+    return Legal(np.where(kept, onward, NONE), left_out, nodes - no_loop - (back >= 0))
 
 
 def with_listed_edges(
@@ -140,7 +144,7 @@ def with_listed_edges(
 def exposures(walks: Rollouts, *, but: np.ndarray | None = None) -> np.ndarray:
     """``[row, step]``: how often the walk has left its current node before, or the list has.
 
-    Departures to the node in ``but``, ``[row, step]``, are not counted.
+    Departures to the node in ``but``, ``[row, step, 1]``, are not counted.
     """
     starts = np.where(walks.on_edge, walks.nodes[:, :-1], NONE)
     ends, listed = walks.nodes[:, 1:], 0
@@ -151,7 +155,7 @@ def exposures(walks: Rollouts, *, but: np.ndarray | None = None) -> np.ndarray:
     for step in range(walks.steps):
         left = starts[:, : listed + step] == walks.nodes[:, step, None]
         if but is not None:
-            left &= ends[:, : listed + step] != but[:, step, None]
+            left &= ends[:, : listed + step] != but[:, step]
         counts[:, step] = left.sum(axis=1)
     return counts
 

@@ -11,24 +11,38 @@ from wmprobe.errors import NotApplicableError, UserError, require_positive
 from wmprobe.graphs.source import as_source
 from wmprobe.models.subject import Subject
 from wmprobe.tasks.rollouts.base import Legal, Rollouts
+from wmprobe.tasks.rollouts.rules import Rules, all_fail, among_visited, best_rule, walk_guesses
 from wmprobe.tasks.rollouts.stream import rollout_world
 from wmprobe.tasks.rollouts.walk import allowed, exposures, permuted, successors
 from wmprobe.tasks.task_data import TaskData
 from wmprobe.walks.next_steps.measure import (
+    StepScores,
+    Trials,
     as_trials,
+    columns,
     draw_rollouts,
+    mean_at,
     score_against,
     score_steps,
     share_of_steps,
     walks_and_length,
 )
+from wmprobe.walks.next_steps.verdict import FEWEST_HARD, MARGIN, takes_format
 
 KNOWN_GRAPHS = ("months", "weekdays", "alphabet")
 MOST_EXPOSURES = 3
 """The last row of a ``follows`` test counts this many or more."""
 COLUMNS = ["test", "exposures", "value", "ci_low", "ci_high", "baseline", "trials", "graph", "note"]
+COLUMNS += ["best_rule", "hard_value", "hard_ci_low", "hard_ci_high", "hard_baseline"]
+COLUMNS += ["hard_trials", "covered"]
 _FOLLOWS = ("follows_context", "follows_weights")
-_WALKS, _LAPS, _FEWEST_STEPS, _TRIES = 400, 4, 48, 200
+_WALKS, _FEWEST_WALKS, _LAPS, _FEWEST_STEPS, _TRIES = 400, 16, 4, 48, 200
+_FINDINGS = {
+    ("reads", "recalls"): "both reads and recalls",
+    ("reads",): "reads the graph from the walk",
+    ("recalls",): "recalls the graph from its weights",
+    (): "neither reads nor recalls reliably",
+}
 
 Row = dict[str, Any]
 
@@ -51,6 +65,10 @@ def diagnose_walks(
     - ``recalls``: on the model's own graph, at nodes that the walk has not left.
     - ``follows_context`` and ``follows_weights``: on a graph that shares no edge with the model's
       own, the top token is legal in the walked graph, or in the model's own.
+
+    ``reads`` and ``recalls`` stand beside the ``best_rule`` that looks up no edge, such as saying a
+    recent or a common node. ``hard_value`` is the share of the ``hard_trials``, where all such
+    rules fail. ``covered`` is the share of the neighbours that it ranks above every other node.
 
     A language model's own graph is one that it is taken to have ``known`` beforehand, by default
     ``months``. A large model gets fewer than ``walks``. ``note`` says why a test cannot apply.
@@ -118,24 +136,49 @@ def own_world(subject: Subject, known: Any = None) -> TaskData:
     return task_data
 
 
-def _drawn(
-    subject: Subject, task_data: TaskData, most: int, split: str, rng: np.random.Generator
+def draw_laps(
+    subject: Subject,
+    task_data: TaskData,
+    most: int,
+    split: str,
+    rng: np.random.Generator,
+    fewest: int = _FEWEST_WALKS,
 ) -> tuple[Rollouts, Legal]:
     """A few laps say all that there is to say, however long a walk the model could read."""
     length = min(subject.data.max_length, max(_FEWEST_STEPS, _LAPS * len(task_data.source.nodes)))
-    walks = min(most, max(8, walks_and_length(subject, None, length)[0] // 3))
+    walks = min(most, max(fewest, walks_and_length(subject, None, length)[0] // 3))
     return draw_rollouts(subject, walks, length, rng, split=split, task_data=task_data)
 
 
-def _row(test: str, hits: np.ndarray, legal: Legal, where: np.ndarray, seed: int) -> Row:
+def _row(subject: Subject, scores: StepScores, legal: Legal, where: np.ndarray, seed: int) -> Row:
     if not (where := where & legal.scored).any():
-        return {"test": test, "note": "No step gave a trial of this kind."}
+        return {"note": "No step gave a trial of this kind."}
+    if not takes_format(subject, named := scores.named[where].mean()):
+        return {"note": f"It does not take this format: {named:.0%} of its top tokens are nodes."}
     measured = {"baseline": legal.chance[where].mean(), "trials": int(where.sum())}
-    return {"test": test, **share_of_steps(hits, where, seed)._asdict(), **measured}
+    return share_of_steps(scores.accuracy, where, seed)._asdict() | measured
+
+
+def _against_rules(
+    subject: Subject, trials: Trials, rules: Rules, where: np.ndarray, seed: int
+) -> Row:
+    """Where the rules fail, a guess among the nodes visited so far may still beat a blind one."""
+    scores, legal = score_steps(subject.runner, trials), trials.legal
+    if "note" in (row := _row(subject, scores, legal, where, seed)):
+        return row
+    where = where & legal.scored
+    hard, guesses = (
+        where & all_fail(rules, legal),
+        (legal.chance, among_visited(trials.rollouts, legal)),
+    )
+    row |= {"best_rule": best_rule(rules, legal, where)[where].mean()}
+    row |= columns("hard_value", share_of_steps(scores.accuracy, hard, seed), "hard_")
+    row |= {"hard_baseline": max(mean_at(own, hard) for own in guesses), "hard_trials": hard.sum()}
+    return row | {"covered": scores.covered[where].mean()}
 
 
 def _reads(subject: Subject, most: int, split: str, rng: np.random.Generator, seed: int) -> Row:
-    walks, legal = _drawn(subject, subject.task_data, most, split, rng)
+    walks, legal = draw_laps(subject, subject.task_data, most, split, rng)
     novel = np.ones(len(walks), dtype=bool)
     if not subject.renamed and subject.source.generator is None:
         orders = rng.random((len(walks), len(subject.source.nodes))).argsort(axis=1)
@@ -143,9 +186,10 @@ def _reads(subject: Subject, most: int, split: str, rng: np.random.Generator, se
         walks, legal = permuted(walks, legal, orders)
     if not novel.any():
         return {"test": "reads", "note": "However its nodes are renamed, it is a training graph."}
-    scores = score_steps(subject.runner, as_trials(subject, walks, legal, rng))
     shown = novel[:, None] & (exposures(walks, but=legal.left_out) > 0)
-    return _row("reads", scores.accuracy, legal, shown, seed) | {"graph": subject.source.name}
+    rules = walk_guesses(walks, legal, by_name=False)
+    row = _against_rules(subject, as_trials(subject, walks, legal, rng), rules, shown, seed)
+    return {"test": "reads", "graph": subject.source.name} | row
 
 
 def _never_trained_on(task_data: TaskData, graph: np.ndarray, orders: np.ndarray) -> np.ndarray:
@@ -163,12 +207,13 @@ def recall_rows(
     subject: Subject, task_data: TaskData, most: int, rng: np.random.Generator, seed: int
 ) -> list[Row]:
     """``recalls`` and the ``follows`` tests, on graphs whose names the model knows."""
-    walks, legal = _drawn(subject, task_data, most, "test", rng)
+    walks, legal = draw_laps(subject, task_data, most, "test", rng)
     bare = walks if walks.listed is None else replace(walks, listed=walks.listed[:, :0])
     truth = _in_graph(task_data, walks, legal)
-    recalled = score_steps(subject.runner, as_trials(subject, bare, truth, rng, known=task_data))
-    rows = [_row("recalls", recalled.accuracy, truth, exposures(bare) == 0, seed)]
-    rows[0]["exposures"] = 0
+    trials = as_trials(subject, bare, truth, rng, known=task_data)
+    rules = walk_guesses(bare, truth, by_name=True)
+    recalled = _against_rules(subject, trials, rules, exposures(bare) == 0, seed)
+    rows = [{"test": "recalls", "exposures": 0} | recalled]
 
     walks, legal = permuted(walks, legal, _contradicting(task_data, walks.graph, rng))
     truths = dict(zip(_FOLLOWS, (legal, _in_graph(task_data, walks, legal)), strict=True))
@@ -180,7 +225,8 @@ def recall_rows(
     counts = np.minimum(exposures(walks), MOST_EXPOSURES)
     for test, truth in truths.items():
         rows += [
-            _row(test, scores[test].accuracy, truth, torn & (counts == n), seed) | {"exposures": n}
+            {"test": test, "exposures": n}
+            | _row(subject, scores[test], truth, torn & (counts == n), seed)
             for n in np.unique(counts[torn]).tolist()
         ] or [{"test": test, "note": "No renaming of this graph contradicts it at any step."}]
     return [row | {"graph": task_data.source.name} for row in rows]
@@ -212,37 +258,38 @@ def _contradicting(task_data: TaskData, graph: np.ndarray, rng: np.random.Genera
     return np.stack(orders)
 
 
-def walk_verdict(table: pd.DataFrame) -> str:
-    """Names a source only for over half of the steps, by the lower end of the interval, and only
-    where that is above a blind guess."""
-    first = table.drop_duplicates("test").set_index("test")
-    reads, recalls = (
-        first.at[test, "ci_low"] > max(0.5, first.at[test, "baseline"])
-        for test in ("reads", "recalls")
+def tested(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows ``reads`` and ``recalls`` that have trials, by their test; the first of each."""
+    rows = table.drop_duplicates("test").set_index("test")
+    return rows[rows.index.isin(["reads", "recalls"]) & (rows["trials"] > 0)]
+
+
+def sources(table: pd.DataFrame) -> tuple[str, ...]:
+    """The tests at which it beats the best rule, or a guess at the steps where all rules fail."""
+    return tuple(
+        str(row.Index)
+        for row in tested(table).itertuples()
+        if row.ci_low > row.best_rule + MARGIN
+        or (row.hard_trials >= FEWEST_HARD and row.hard_ci_low > row.hard_baseline + MARGIN)
     )
-    if reads and recalls:
-        return "both reads and recalls"
-    if reads or recalls:
-        return "reads the graph from the walk" if reads else "recalls the graph from its weights"
-    return "neither reads nor recalls reliably"
 
 
 def walk_sentence(table: pd.DataFrame, *, name: str = "model") -> str:
-    """What a table from :func:`diagnose_walks` shows."""
+    """What a table from ``diagnose`` on walks shows."""
     places = {
         "reads": "on a new graph, at nodes that the walk has left before, which an induction head "
         "can do",
         "recalls": "on {graph}, at nodes that the walk has not left",
     }
     found = [
-        f"{row.value:.0%} of steps (chance {row.baseline:.0%}) "
-        + places[row.test].format(graph=row.graph)
-        for row in table.drop_duplicates("test").itertuples()
-        if row.test in places and row.trials
+        f"{row.value:.0%} of steps (a rule with no model, {row.best_rule:.0%}) "
+        + places[row.Index].format(graph=row.graph)
+        for row in tested(table).itertuples()
     ]
     if not found:
-        return f"The {name} cannot be diagnosed: no step gave a trial."
-    return f"The {name} {walk_verdict(table)}: its top token is legal at {'; and at '.join(found)}."
+        return f"The {name} was not tested. {table['note'].iloc[0]}"
+    verdict = _FINDINGS[sources(table)]
+    return f"The {name} {verdict}: its top token is legal at {'; and at '.join(found)}."
 
 
 def diagnose_walk_model(

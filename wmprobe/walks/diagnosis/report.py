@@ -6,6 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from wmprobe.analysis import Analysis
+from wmprobe.verdicts import SOURCE
 from wmprobe.views.findings import Findings, having, missing
 from wmprobe.views.page import Block, Picture, Section, Table
 from wmprobe.views.results import error_line
@@ -19,6 +20,7 @@ from wmprobe.views.style import (
     panels,
 )
 from wmprobe.walks.diagnosis.measure import diagnose_known_graphs, walk_sentence
+from wmprobe.walks.diagnosis.verdict import source
 from wmprobe.walks.next_steps.report import walkers
 
 
@@ -94,4 +96,6 @@ ANALYSIS = Analysis(
     measures={"walk_diagnosis": diagnose_known_graphs},
     sentences=sentences,
     sections=lambda found: [Section("Read or recall", _diagnosis_blocks(found))],
+    verdicts=lambda own: {SOURCE: source(own)},
+    method=2,
 )

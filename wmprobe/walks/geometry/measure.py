@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from wmprobe import stats
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError
 from wmprobe.graphs.source import GraphSource
 from wmprobe.models.loading import as_subject
@@ -32,7 +33,7 @@ from wmprobe.walks.next_steps.measure import (
     walks_and_length,
 )
 
-POOLS = 8
+POOLS, _OTHER_WALKS = 8, 2**32
 _MOST_RENAMED_WALKS, _MOST_NODES = 32, 2000
 
 
@@ -153,9 +154,25 @@ def mixing(subject: Subject, pool: Pool, length: int) -> float:
     return pool.spectrum(length).overlap(mixed(embeddings, pool.walked(length)))
 
 
+def overlaps_elsewhere(subject: Subject, pools: Sequence[Pool], seed: int) -> np.ndarray:
+    """``[layer + 1]``: the overlap on a third as many other walks, by which to choose a layer."""
+    walks, length = sum(len(pool.trials) for pool in pools), pools[0].trials.rollouts.steps
+    others = draw_pools(subject, walks=-(-walks // 3), length=length, seed=seed + _OTHER_WALKS)
+    found = [
+        list(
+            map(
+                pool.spectrum(length).overlap,
+                read_pool(subject.runner, pool, [length]).states[:, 0],
+            )
+        )
+        for pool in others
+    ]
+    return np.nan_to_num(found).mean(axis=0)
+
+
 def over_pools(values: Sequence[float], seed: int) -> stats.Estimate:
     """The mean of the pools that have a value."""
-    return stats.mean([value for value in values if value == value], seed=seed)
+    return stats.mean([value for value in values if value == value], seed=seed).within(0, 1)
 
 
 @dataclass(frozen=True)
@@ -176,10 +193,11 @@ class WalkGeometry(Result):
 
     @property
     def best(self) -> pd.Series:
-        """The row of :attr:`final` with the highest overlap."""
-        return self.final.loc[self.final["overlap"].fillna(-1).idxmax()]
+        """The row of :attr:`final` whose layer has the highest overlap on other walks."""
+        return self.final[self.final["best"]].iloc[0]
 
 
+@checked
 def walk_geometry(
     subject: Subject | str | PathLike[str],
     *,
@@ -203,7 +221,7 @@ def walk_geometry(
         says how far the states are laid out like the visited part of the graph (see
         :func:`wmprobe.overlap`), with ``ci_low`` and ``ci_high`` over walks. ``chance`` deals the
         states out at random, and ``mixing`` is what one previous-token head would make of the
-        embeddings.
+        embeddings. ``best`` marks the layer with the highest overlap on other walks.
     """
     subject = as_subject(subject)
     pools = draw_pools(subject, walks=walks, length=length, seed=seed)
@@ -226,6 +244,7 @@ def walk_geometry(
         ],
         columns=["layer", "length", "overlap", "ci_low", "ci_high", "chance", "mixing"],
     )
+    table["best"] = table["layer"] == overlaps_elsewhere(subject, pools, seed).argmax() - 1
     return WalkGeometry(table, shown, pools[0].spectrum(lengths[-1]).nodes, pools[0].adjacency)
 
 
@@ -243,7 +262,9 @@ def projected_states(
     own, *twin = (walk_geometry(each, length=length, seed=seed) for each in with_twin(ckpt))
     best = own.best if layer is None else own.final.set_index("layer", drop=False).loc[layer]
     layer, numbers = int(best["layer"]), own.nodes[:nodes]
-    scores = best.rename({"ci_low": "overlap_ci_low", "ci_high": "overlap_ci_high"}).drop("layer")
+    scores = best.rename({"ci_low": "overlap_ci_low", "ci_high": "overlap_ci_high"}).drop(
+        ["layer", "best"]
+    )
     states = [each.states[layer + 1, numbers] for each in (own, *twin)]
     edges = own.adjacency[np.ix_(numbers, numbers)]
     return NodeStates(

@@ -66,7 +66,7 @@ def draw_layout(nodes: pd.DataFrame, edges: pd.DataFrame) -> Figure:
 def _best(own: Findings) -> pd.Series | None:
     table = own.tables["walk_geometry"]
     final = table[table["length"] == table["length"].max()].dropna(subset="overlap")
-    return final.loc[final["overlap"].idxmax()] if len(final) else None
+    return final[final["best"]].iloc[0] if final["best"].any() else None
 
 
 def _geometry(own: Findings) -> str | None:
@@ -134,5 +134,6 @@ ANALYSIS = Analysis(
     place=220,
     measures={"walk_geometry": _measure},
     sentences=sentences,
+    method=2,
     sections=lambda found: [Section("The layout of the nodes", _geometry_blocks(walkers(found)))],
 )

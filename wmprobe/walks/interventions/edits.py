@@ -65,7 +65,7 @@ def clamped(
 
     def edit(layer: int, stream: Tensor, at: At) -> Tensor:
         axes, goals = (
-            torch.from_numpy(x[layer]).to(stream.device).float() for x in (basis, states)
+            torch.from_numpy(x[layer]).float().to(stream.device) for x in (basis, states)
         )
         here = chosen.to(stream.device)
         change = ((goals @ axes)[here] - stream[:, :, 0].float() @ axes) * (here >= 0)[..., None]
@@ -92,7 +92,7 @@ def draw_donors(pool: Pool, first: int, rng: np.random.Generator) -> tuple[np.nd
     candidates = pool.spectrum(walks.steps).nodes
     near = (adjacency | np.eye(len(adjacency), dtype=bool)).astype(np.float32)
     apart = near @ near[candidates].T == 0
-    donors = np.full(legal.left_out.shape, NONE)
+    donors = np.full(legal.options.shape, NONE)
     onward = np.full((*donors.shape, max(1, adjacency.sum(axis=1).max())), NONE)
     for row, step in np.argwhere(legal.scored & (np.arange(walks.steps) >= first)):
         options = candidates[apart[walks.nodes[row, step]] & adjacency[candidates].any(axis=1)]

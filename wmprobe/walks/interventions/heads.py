@@ -34,7 +34,7 @@ def copying_heads(subject: Subject, *, seed: int = 0) -> pd.DataFrame:
     steps = np.ones_like(nodes[:, 1:])
     repeats = Rollouts(np.zeros(_ROWS, dtype=np.int64), nodes, nodes[:, 1:], steps > 0)
     transcripts = as_trials(
-        subject, repeats, Legal(nodes[:, 1:, None], -steps, steps), rng
+        subject, repeats, Legal(nodes[:, 1:, None], -steps[..., None], steps), rng
     ).transcripts
     shape = subject.runner.shape
     sums = torch.zeros(2, shape.n_layers, shape.n_heads)

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from wmprobe import stats
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, UserError
 from wmprobe.models.loading import as_subject
 from wmprobe.models.runners import Runner
@@ -23,7 +24,13 @@ from wmprobe.models.sites import Edits
 from wmprobe.models.subject import Subject
 from wmprobe.results import Result
 from wmprobe.tasks.topology import NONE
-from wmprobe.walks.geometry.measure import Pool, draw_pools, over_pools, read_pool
+from wmprobe.walks.geometry.measure import (
+    Pool,
+    draw_pools,
+    over_pools,
+    overlaps_elsewhere,
+    read_pool,
+)
 from wmprobe.walks.interventions import edits
 from wmprobe.walks.interventions.heads import copying_heads
 from wmprobe.walks.next_steps.measure import StepScores
@@ -99,6 +106,7 @@ class _Trial:
         )[0]
 
 
+@checked
 def intervene(
     subject: Subject | str | PathLike[str],
     *,
@@ -121,7 +129,7 @@ def intervene(
         subject: A subject of the task ``walk``, or its folder.
         heads: How many heads of each kind. By default a twelfth of all.
         layer: The plane is changed after every layer up to this one. By default it is the one with
-            the highest overlap, the last aside.
+            the highest overlap on other walks, the last aside.
         walks: How many walks the model reads. By default chosen for the model.
         length: The steps of each walk. By default chosen for the model.
         seed: For the random draws and the intervals.
@@ -161,7 +169,7 @@ def intervene(
     trials = each(lambda pool: _Trial(runner, pool, rng), pools)
     intact = [trial.intact for trial in trials]
     if layer is None:
-        overlaps = np.nan_to_num([outcome.overlaps for outcome in intact]).mean(axis=0)
+        overlaps = overlaps_elsewhere(subject, pools, seed)[1:]
         layer = int(overlaps[: max(1, shape.n_layers - 1)].argmax())
     top = [scores.nlargest(heads, kind) for kind in ("induction", "previous_token")]
     rest = scores.drop(top[0].index.union(top[1].index))
@@ -200,7 +208,7 @@ def _against(mass: np.ndarray, intact: np.ndarray, name: str, seed: int) -> dict
         stats.mean(x[where], groups=np.nonzero(where)[0], seed=seed) for x in (mass, mass - intact)
     )
     names = (name, "ci_low", "ci_high", "change", "change_ci_low", "change_ci_high")
-    return {"steps": int(where.sum())} | dict(zip(names, (*own, *change), strict=True))
+    return {"steps": int(where.sum())} | dict(zip(names, (*own.within(0, 1), *change), strict=True))
 
 
 def _mean(values: np.ndarray, where: np.ndarray) -> float:

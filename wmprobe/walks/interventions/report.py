@@ -106,6 +106,7 @@ ANALYSIS = Analysis(
     name="interventions",
     tasks=("walk",),
     place=230,
+    method=2,
     measures={"interventions": _measure},
     sentences=sentences,
     sections=lambda found: [Section("Layout or copying", _intervention_blocks(walkers(found)))],

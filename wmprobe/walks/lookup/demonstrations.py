@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from wmprobe import stats
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, require_positive
 from wmprobe.graphqa.ask_scores import accuracy, paired_gain
 from wmprobe.graphqa.demonstrations import Pool, Selection, TooFewDemonstrations
@@ -38,6 +39,7 @@ class _Condition(NamedTuple):
 
 
 @drawn
+@checked
 def lookup_demonstrations(
     subject: Subject | str | PathLike[str],
     *,

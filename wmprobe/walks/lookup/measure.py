@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from wmprobe import stats
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, UserError, require_positive
 from wmprobe.interp.span_attention import attention_by_span
 from wmprobe.interp.span_patching import patch_model
@@ -70,6 +71,7 @@ def answer_scores(
     return right, probability
 
 
+@checked
 def lookup(
     subject: Subject | str | PathLike[str], *, questions: int = 96, pairs: int = 16, seed: int = 0
 ) -> Lookup:
@@ -90,8 +92,9 @@ def lookup(
         ``ci_high``, beside ``chance``, and that successor's mean ``probability``. ``patching`` is
         as from ``patch_model``, for the two edges that traded targets and for the question.
         ``attention`` has a row a head: the ``attention`` from the question's end to the asked
-        edge's target, and to the target of one of the ``other_edges``. A bare function has the
-        first table only.
+        edge's target, and to the target of one of the ``other_edges``. A third of the questions
+        give each head its ``rank``, and the rest its figures. A bare function has the first table
+        only.
     """
     subject = as_subject(subject)
     require_positive(questions=questions, pairs=pairs)
@@ -158,10 +161,12 @@ def _attention(runner: Runner, cases: list[_Case], seed: int) -> pd.DataFrame:
     spans = {"asked": asked, "others": [[place for v in own for place in v] for own in targets]}
     each = attention_by_span(runner, [case.clean.tokens for case in cases], spans)
     table = each.pivot(index=["layer", "head"], columns=["role", "prompt"], values="attention")
-    others = (table["others"] / [len(own) for own in targets]).mean(axis=1)
+    third = len(cases) // 3
+    others = (table["others"] / [len(own) for own in targets]).iloc[:, third:].mean(axis=1)
+    ranks = table["asked"].iloc[:, : third or 1].mean(axis=1).rank(ascending=False, method="first")
     found = pd.DataFrame(
-        [stats.mean(row, seed=seed, draws=200) for row in table["asked"].to_numpy()],
+        stats.means(table["asked"].to_numpy()[:, third:], None, seed).T.clip(0, 1),
         index=table.index,
         columns=["attention", "ci_low", "ci_high"],
     )
-    return found.assign(other_edges=others).reset_index()
+    return found.assign(other_edges=others, rank=ranks.astype(int)).reset_index()

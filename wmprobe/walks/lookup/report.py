@@ -109,7 +109,7 @@ def _mechanism(patching: pd.DataFrame, attention: pd.DataFrame) -> list[Block]:
 @drawing
 def draw_lookup_attention(table: pd.DataFrame, heads: int = 8) -> Figure:
     """From ``lookup``: the heads that attend most to the asked edge's target."""
-    top = table.nlargest(heads, "attention")
+    top = table.nsmallest(heads, "rank")
     figure, (axis,) = panels(size=(6, 3.2))
     places = np.arange(len(top))
     errors = error_bars(top, "attention")
@@ -154,6 +154,7 @@ ANALYSIS = Analysis(
     name="lookup",
     tasks=("walk",),
     place=250,
+    method=2,
     measures={"lookup": _lookup, "lookup_demonstrations": lookup_demonstrations},
     sentences=sentences,
     sections=sections,

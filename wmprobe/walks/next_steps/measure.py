@@ -15,6 +15,7 @@ from wmprobe.models.runners import Runner
 from wmprobe.models.subject import Subject
 from wmprobe.tasks.rollouts import ROLLOUT_TASKS, Legal, Rollouts, RolloutTask
 from wmprobe.tasks.rollouts.base import renumbered
+from wmprobe.tasks.rollouts.rules import all_fail, best_rule
 from wmprobe.tasks.rollouts.walk import with_listed_edges
 from wmprobe.tasks.rollouts.writing import Transcripts, transcribe
 from wmprobe.tasks.splits import SPLITS
@@ -144,6 +145,10 @@ class StepScores:
     accuracy: np.ndarray
     """Whether the top token is legal. Where tokens tie, the share of them that is."""
     legal_mass: np.ndarray
+    covered: np.ndarray
+    """The share of the legal symbols that it ranks above every illegal one."""
+    named: np.ndarray
+    """Whether the top token is any symbol at all."""
 
     @classmethod
     def joined(cls, parts: Sequence["StepScores"]) -> "StepScores":
@@ -157,14 +162,22 @@ def judged(logits: Tensor, legal: Legal, names: np.ndarray) -> StepScores:
         torch.from_numpy(renumbered(part, names)).to(logits.device)
         for part in (legal.left_out, legal.symbols)
     )
-    logits[*torch.where(left_out >= 0), left_out[left_out >= 0]] = -torch.inf
+    symbols = torch.from_numpy(names[:, None, names[0] >= 0]).to(logits.device)
+    symbols = symbols.expand(-1, logits.shape[1], -1)
+    named = logits.gather(-1, symbols).amax(dim=-1) == logits.amax(dim=-1)
+    logits[*torch.where(left_out >= 0)[:2], left_out[left_out >= 0]] = -torch.inf
     # A model with nothing else to say guesses.
     logits.clamp_(min=torch.finfo(logits.dtype).min)
     top = logits.amax(dim=-1, keepdim=True)
     own = (logits.gather(-1, tokens.clamp(min=0)) - top).masked_fill(tokens < 0, -torch.inf)
     accuracy = (own == 0).sum(dim=-1) / (logits == top).sum(dim=-1)
-    mass = own.exp().sum(dim=-1) / (logits - top).exp_().sum(dim=-1)
-    return StepScores(*(np.where(legal.scored, x.cpu().numpy(), np.nan) for x in (accuracy, mass)))
+    lowered = logits - top
+    mass = own.exp().sum(dim=-1) / lowered.exp().sum(dim=-1)
+    lowered[*torch.where(tokens >= 0)[:2], tokens[tokens >= 0]] = -torch.inf
+    rival = lowered.gather(-1, symbols).amax(dim=-1, keepdim=True)
+    covered = (own > rival).sum(dim=-1) / (tokens >= 0).sum(dim=-1)
+    scores = accuracy, mass, covered, named
+    return StepScores(*(np.where(legal.scored, x.cpu().numpy(), np.nan) for x in scores))
 
 
 def score_steps(runner: Runner, trials: Trials, *, first: int = 0) -> StepScores:
@@ -176,13 +189,12 @@ def score_against(
     runner: Runner, trials: Trials, truths: Mapping[str, Legal], *, first: int = 0
 ) -> dict[str, StepScores]:
     """One reading, scored against several accounts of what is legal."""
-    found = {name: np.full((2, *trials.legal.left_out.shape), np.nan) for name in truths}
+    found = {name: np.full((4, *trials.legal.options.shape), np.nan) for name in truths}
     for rows in row_batches(runner, trials.transcripts):
         part = trials.transcripts[rows]
         logits = step_logits(runner, part, first=first)
         for name, legal in truths.items():
-            scores = judged(logits, legal[rows, first:], part.names)
-            found[name][:, rows, first:] = scores.accuracy, scores.legal_mass
+            found[name][:, rows, first:] = astuple(judged(logits, legal[rows, first:], part.names))
     return {name: StepScores(*scores) for name, scores in found.items()}
 
 
@@ -197,46 +209,67 @@ def length_bands(steps: int) -> list[range]:
     return list(map(range, starts, [*starts[1:], steps]))
 
 
-def band_table(
-    subject: Subject, trials: Trials, scores: StepScores, *, seed: int = 0
-) -> pd.DataFrame:
-    """See :func:`accuracy_by_length`."""
-    legal, rows = trials.legal, []
-    baselines = rollout_task(subject).baselines(subject.task_data, trials.rollouts, legal)
-    baselines["chance"] = legal.chance
-    for band in length_bands(trials.rollouts.steps):
-        where = legal.scored & np.isin(np.arange(trials.rollouts.steps), band)
-        if not where.any():
+def _bands(
+    legal: Legal, scores: StepScores, baselines: Mapping[str, np.ndarray], seed: int
+) -> Iterator[dict[str, Any]]:
+    steps = legal.options.shape[1]
+    for band in length_bands(steps):
+        if not (where := legal.scored & np.isin(np.arange(steps), band)).any():
             continue
         accuracy = share_of_steps(scores.accuracy, where, seed)
         mass = stats.mean(scores.legal_mass[where], groups=np.nonzero(where)[0], seed=seed)
         row: dict[str, Any] = {"length": band[0], "length_to": band[-1], "steps": int(where.sum())}
-        row |= dict(zip(("accuracy", "ci_low", "ci_high"), accuracy, strict=True))
-        row |= dict(zip(("legal_mass", "mass_ci_low", "mass_ci_high"), mass, strict=True))
-        rows.append(row | {name: values[where].mean() for name, values in baselines.items()})
-    if not rows:
-        raise NotApplicableError("No step can be scored: the only way on is always the way back.")
-    return pd.DataFrame(rows)
+        row |= columns("accuracy", accuracy) | columns("legal_mass", mass.within(0, 1), "mass_")
+        yield row | {name: values[where].mean() for name, values in baselines.items()}
 
 
-def accuracy_by_length(
+def columns(name: str, estimate: stats.Estimate, prefix: str = "") -> dict[str, float]:
+    """An estimate as a table's columns."""
+    return dict(zip((name, f"{prefix}ci_low", f"{prefix}ci_high"), estimate, strict=True))
+
+
+def mean_at(values: np.ndarray, where: np.ndarray) -> float:
+    """NaN where there is no step."""
+    return float(values[where].mean()) if where.any() else np.nan
+
+
+def next_steps(
     subject: Subject,
     *,
     walks: int | None = None,
     length: int | None = None,
     split: str = "test",
     seed: int = 0,
-) -> pd.DataFrame:
-    """A row a band of steps so far, from ``length`` to ``length_to``, over random rollouts.
+) -> dict[str, pd.DataFrame]:
+    """Two tables, from random rollouts. By default a rollout has the subject's own ``length``, and
+    a larger model gets fewer of them. Intervals resample the ``walks``.
 
-    ``accuracy`` is how often the top token is legal, and ``legal_mass`` the probability on legal
-    tokens, each with an interval that resamples the ``walks``. ``chance`` is a blind guess among
-    the symbols; the task's other baselines stand beside it. By default a rollout has the
-    subject's own ``length``, and a larger model gets fewer of them.
+    ``next_steps`` has a row a band of steps so far, from ``length`` to ``length_to``. ``accuracy``
+    is how often the top token is legal, and ``legal_mass`` the probability on legal tokens.
+    ``chance`` is a blind guess among the symbols, and ``best_rule`` the best guess with no model.
+
+    ``against_rules`` is one row for all steps. It adds the paired ``lead`` over the best rule, the
+    ``hard_accuracy`` where every rule fails, and ``covered`` and ``named`` of :class:`StepScores`.
     """
     trials = draw_trials(subject, walks=walks, length=length, split=split, seed=seed)
-    scores = score_steps(subject.runner, trials)
-    return band_table(subject, trials, scores, seed=seed)
+    task, legal, scored = rollout_task(subject), trials.legal, trials.legal.scored
+    if not scored.any():
+        raise NotApplicableError("No step can be scored: the only way on is always the way back.")
+    scores = score_steps(subject.move_runner, trials)
+    rules = task.rules(subject.task_data, trials.rollouts, legal)
+    best, hard, plain = best_rule(rules, legal, scored), all_fail(rules, legal), task.plain_rule
+    baselines = {plain: np.where(np.isnan(rules[plain]), legal.chance, rules[plain])}
+    baselines |= {"best_rule": best, "chance": legal.chance}
+    walk = np.nonzero(scored)[0]
+    lead = stats.difference(scores.accuracy[scored], best[scored], groups=walk, seed=seed)
+    row = columns("accuracy", share_of_steps(scores.accuracy, scored, seed))
+    row |= {name: mean_at(baselines[name], scored) for name in ("best_rule", "chance")}
+    row |= columns("lead", lead, "lead_") | {"steps": scored.sum(), "hard_steps": hard.sum()}
+    row |= columns("hard_accuracy", share_of_steps(scores.accuracy, hard, seed), "hard_")
+    row |= {"hard_chance": mean_at(legal.chance, hard)}
+    row |= {"covered": mean_at(scores.covered, scored), "named": mean_at(scores.named, scored)}
+    bands = pd.DataFrame(_bands(legal, scores, baselines, seed))
+    return {"next_steps": bands, "against_rules": pd.DataFrame([row])}
 
 
 def reconstruct_steps(
@@ -244,4 +277,4 @@ def reconstruct_steps(
 ) -> pd.DataFrame:
     """``wmprobe.reconstruct``, in the tasks ``walk`` and ``moves``."""
     subject = subject if graph is None else subject.on(graph, seed=seed)
-    return accuracy_by_length(subject, walks=walks, length=length, split=split, seed=seed)
+    return next_steps(subject, walks=walks, length=length, split=split, seed=seed)["next_steps"]

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from wmprobe.analysis import Analysis
+from wmprobe.verdicts import SOLVES
 from wmprobe.views.findings import Findings, having, missing
 from wmprobe.views.page import Block, Picture, Section, Table
 from wmprobe.views.results import error_line
@@ -23,7 +24,8 @@ from wmprobe.views.style import (
     panels,
 )
 from wmprobe.views.wording import percent
-from wmprobe.walks.next_steps.measure import accuracy_by_length
+from wmprobe.walks.next_steps.measure import next_steps
+from wmprobe.walks.next_steps.verdict import solves
 
 
 def walkers(found: Sequence[Findings]) -> list[Findings]:
@@ -44,7 +46,9 @@ def draw_next_steps(table: pd.DataFrame) -> Figure:
     error_line(axis, places, table, "legal_mass", "mass_", color=SKY, label="legal mass")
     baselines = [c for c in table if c not in _BAND_COLUMNS and "ci_" not in c]
     for name, colour in zip(baselines, (GREEN, PURPLE, ORANGE), strict=False):
-        axis.plot(places, table[name], "--", color=colour, label=f"{name} (no model)")
+        axis.plot(
+            places, table[name], "--", color=colour, label=f"{name.replace('_', ' ')} (no model)"
+        )
     axis.plot(places, table["chance"], ":", color=GREY, label="chance")
     ends = zip(table["length"], table["length_to"], strict=True)
     axis.set_xticks(places, [f"{a}" if a == b else f"{a}-{b}" for a, b in ends], fontsize="small")
@@ -53,19 +57,27 @@ def draw_next_steps(table: pd.DataFrame) -> Figure:
     return figure
 
 
+_RULES = {
+    "walk": "The counter repeats a step that it has seen from the current node. The best rule also "
+    "turns steps round, and falls back on recent or common nodes.",
+    "moves": "The rules are tables of the moves that were legal after the last one to eight "
+    "symbols, in 200,000 other steps.",
+}
+
+
 def next_step_sentences(found: Sequence[Findings]) -> list[str]:
     sentences = []
-    for own in having(walkers(found), "next_steps"):
-        row = own.tables["next_steps"].iloc[-1]
-        rival = f"; a counter with no model gets {row.counter:.0%}" if "counter" in row else ""
-        if "last_three" in row:
-            rival = f"; a table of the last three moves gets {row.last_three:.0%}"
-        sentences.append(
-            f"After {row.length:.0f} to {row.length_to:.0f} steps on {own.subject.source.name}, "
-            f"the top token of the {own.words} is legal at "
-            f"{percent(row.accuracy, row.ci_low, row.ci_high)}, with {row.legal_mass:.0%} of its "
-            f"probability on legal tokens. Chance is {row.chance:.0%}{rival}."
+    for own in having(walkers(found), "against_rules"):
+        row = own.tables["against_rules"].iloc[0]
+        said = (
+            f"On {own.subject.source.name}, the top token of the {own.words} is legal at "
+            f"{percent(row.accuracy, row.ci_low, row.ci_high)} of the steps. The best rule with no "
+            f"model gets {row.best_rule:.0%}, and a blind guess {row.chance:.0%}."
         )
+        if row.hard_steps:
+            hard = percent(row.hard_accuracy, row.hard_ci_low, row.hard_ci_high)
+            said += f" At the {row.hard_steps:,.0f} steps where every rule fails, it gets {hard}."
+        sentences.append(said)
     return sentences
 
 
@@ -73,16 +85,15 @@ def next_step_sections(found: Sequence[Findings]) -> list[Section]:
     blocks: list[Block] = []
     for own in having(found, "next_steps"):
         table = own.tables["next_steps"]
-        caption = f"The {own.words}, by the steps that it has read."
-        if own.subject.task.name == "walk":
-            caption += (
-                " Where an edge runs both ways, the step back is always legal, so it is taken out "
-                "of the prediction. The counter repeats a step that it has seen from the current "
-                "node, and otherwise guesses."
-            )
+        caption = (
+            f"The {own.words}, by the steps that it has read. Legal mass is its probability on "
+            "legal tokens. A step back is legal whatever the graph, so it is taken out of the "
+            f"prediction. {_RULES[own.subject.task.name]}"
+        )
         if len(table) > 1:
             blocks.append(Picture(draw_next_steps(table), caption))
         blocks.append(Table(table, f"Next steps of the {own.words}"))
+        blocks.append(Table(own.tables["against_rules"], "All steps, against the rules"))
     return [Section("Is the next step legal?", [*blocks, *missing(found, "next_steps")])]
 
 
@@ -90,7 +101,9 @@ ANALYSIS = Analysis(
     name="next-steps",
     tasks=("walk", "moves"),
     place=200,
-    measures={"next_steps": accuracy_by_length},
+    measures={"next_steps": next_steps},
     sentences=next_step_sentences,
     sections=next_step_sections,
+    verdicts=lambda own: {SOLVES: solves(own)},
+    method=2,
 )
