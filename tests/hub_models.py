@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from wmprobe.models import adapter
+import wmprobe
 
 KINDS = {"gpt2": 4, "llama": 2}
 """With the number of key and value heads."""
@@ -32,4 +32,4 @@ def hub_model(kind):
         original = transformers.AutoModelForCausalLM.from_config(config).eval()
         original.save_pretrained(folder)
         transformers.PreTrainedTokenizerFast(tokenizer_object=core, **marks).save_pretrained(folder)
-        return original, adapter.load_pretrained(folder)
+        return original, wmprobe.load_pretrained(folder)

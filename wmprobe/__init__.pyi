@@ -19,13 +19,13 @@ from .interp.span_attention import attention_patterns as attention_patterns
 from .interp.span_attention import knock_out_model as knock_out_model
 from .interp.span_patching import patch_model as patch_model
 from .interp.subspaces import align_subspace as align_subspace
-from .models.adapter import load_pretrained as load_pretrained
 from .models.checkpoint import Checkpoint as Checkpoint
 from .models.config import Config as Config
 from .models.decoding import generate as generate
 from .models.export import export as export
 from .models.importing.wrapping import import_model as import_model
 from .models.importing.wrapping import wrap as wrap
+from .models.lens import load_pretrained as load_pretrained
 from .models.loading import load as load
 from .models.subject import Subject as Subject
 from .moves.implied_map.measure import implied_map as implied_map

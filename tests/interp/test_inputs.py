@@ -10,7 +10,6 @@ import torch
 import wmprobe
 from tests.hub_models import hub_model
 from wmprobe.errors import UserError
-from wmprobe.models import adapter
 from wmprobe.models.decoding import generate
 
 pytestmark = pytest.mark.lens
@@ -127,8 +126,8 @@ def test_coarse_logits_are_named(tmp_path):
 def test_a_model_that_transformer_lens_cannot_load_gets_a_message(tmp_path):
     hub_model("gpt2")[0].save_pretrained(tmp_path)
     (tmp_path / "model.safetensors").write_bytes(b"cut short")
-    with pytest.raises(UserError, match="TransformerLens cannot load"):
-        adapter.load_pretrained(str(tmp_path))
+    with pytest.raises(UserError, match="no Hugging Face language model that loads"):
+        wmprobe.load_pretrained(str(tmp_path))
 
 
 def test_all_positions_are_cached_with_nan_after_a_prompts_end(model):

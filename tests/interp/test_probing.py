@@ -44,6 +44,10 @@ def test_rows_of_labels_are_one_label_or_a_pair(model):
     assert sorted(joint["classes"]) == [(0, 0), (0, 1), (1, 0), (1, 1)]
     with pytest.raises(UserError, match=r"shape \(300, 2, 1\)"):
         probe_model(model, TOKENS, pairs[..., None])
+    board = pairs[:, [0, 1, 0, 1, 0, 1, 0, 1, 0]]
+    for labels in (board, board.tolist(), list(map(tuple, board.tolist()))):
+        with pytest.raises(UserError, match=r"shape \(300, 9\).*each column"):
+            probe_model(model, TOKENS, labels)
 
 
 def test_sets_are_named_whole(model):

@@ -190,7 +190,7 @@ def test_a_span_knocked_out_in_every_layer_cannot_matter(ckpt, pair):
 
 
 def test_a_grouped_query_model_from_hugging_face(tmp_path, pair):
-    model = adapter.load_pretrained(save_tiny_model(tmp_path))
+    model = wmprobe.load_pretrained(save_tiny_model(tmp_path))
     table = patch_model(model, *pair, ANSWERS, spans={"all": slice(None)}, sites=SITES)
     sizes = table.groupby("site").size()
     assert (sizes["q"], sizes["k"], sizes["resid_pre"]) == (8, 4, 2)

@@ -15,7 +15,7 @@ from wmprobe.errors import UserError, require_positive
 from wmprobe.models.decoding import equal_lengths
 from wmprobe.models.runners import AnyModel, Shape, as_runner
 from wmprobe.models.sites import HEAD_SITES, At, Key, Sites
-from wmprobe.models.tokens import Mask, Tokens, as_sequences
+from wmprobe.models.tokens import Mask, Tokens, as_sequences, on_host
 
 Layers = str | int | Iterable[int]
 """``"all"``, ``"0,2"``, ``"1-3"``, a number, or several."""
@@ -117,8 +117,7 @@ def cache_activations(
 
     for rows, batch in equal_lengths(sequences, batch_size):
         kept = places[rows, : batch.shape[1]] if whole else places[rows]
-        # Where attention is causal, what follows the last position asked for cannot matter.
-        batch = batch[:, : int(kept.max()) + 1] if runner.shape.causal else batch
+        batch = batch[:, : runner.columns_needed(int(kept.max()), batch.shape[1])]
         watchers = {key: partial(keep, key, rows, kept) for key in wanted}
         runner.watch(batch, watchers, start=int(kept.min()))
     return {key: result[key][:, 0] if single else result[key] for key in wanted}
@@ -137,7 +136,7 @@ def _every_place(sequences: list[list[int]]) -> tuple[Tensor, bool]:
 def _places(positions: Positions | str, sequences: list[list[int]]) -> tuple[Tensor, bool]:
     """``[prompt, position]``, counted from the start; and whether there is one a prompt."""
     try:
-        asked = np.asarray(positions)
+        asked = np.asarray(on_host(positions))
     except ValueError as error:
         raise UserError("Every prompt needs the same number of positions.") from error
     if (

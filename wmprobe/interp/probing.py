@@ -1,6 +1,6 @@
 """Probe any model for the caller's labels."""
 
-from collections.abc import Hashable, Sequence, Set
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -100,6 +100,8 @@ def _one_each(labels: Any, count: int) -> list[Any]:
     labels = labels.to_numpy() if isinstance(labels, pd.DataFrame) else labels
     if len(shape := getattr(labels, "shape", ())) > 2:
         raise UserError(f"The labels have shape {tuple(shape)}. Give one, or one row, a prompt.")
+    if not isinstance(labels, Iterable) or isinstance(labels, str | Mapping | Set):
+        raise UserError(f"The labels are a list or an array, not a {type(labels).__name__}.")
     listed = [_plain(label) for label in (labels.tolist() if shape else labels)]
     if len(listed) != count:
         raise UserError(f"There are {count} prompts but {len(listed)} labels.")
@@ -128,6 +130,12 @@ def _numbers(labels: list[Any]) -> np.ndarray:
 
 
 def _classes(labels: list[Any], groups: np.ndarray) -> Labels:
+    if widths := {len(label) for label in labels if isinstance(label, tuple)} - {2}:
+        raise UserError(
+            f"The labels have shape ({len(labels)}, {max(widths)}), and a probe names one class a "
+            "prompt. Probe each column in turn, as labels[:, 0]; or pass kind='regression' for "
+            "numbers on a scale."
+        )
     if len(set(labels)) == 1:
         raise UserError("All labels are the same: there is nothing to tell apart.")
     if any(isinstance(label, frozenset) for label in labels):

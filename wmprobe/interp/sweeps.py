@@ -14,10 +14,12 @@ from wmprobe.errors import UserError
 from wmprobe.interp.metrics import Metric, logit_difference
 from wmprobe.interp.partial_forward import PartialForward, kept_sites
 from wmprobe.interp.tracing import Padded, batch_rows, prompts_a_batch, run_edited, trace
-from wmprobe.models.runners import AnyModel, Runner, as_runner
-from wmprobe.models.sites import SOURCE_SITES, Key, order
+from wmprobe.models.runners import AnyModel, Recording, Runner, as_runner
+from wmprobe.models.sites import SOURCE_SITES, At, Key, order
 
 _PATCHES_A_GROUP = 512
+_TOKENS_A_CALL = 32
+"""What one more call of a bridged model costs, in tokens."""
 
 
 class PatchSite(NamedTuple):
@@ -98,11 +100,17 @@ class _Batch:
         self.prompts, self.answers = Padded.of(runs.base, rows), runs.answers[rows]
         self.masks = {name: mask[rows, -self.prompts.width :] for name, mask in runs.masks.items()}
         fused = runner.plain_fused
-        logits, self.base = trace(runner, self.prompts, keys | kept_sites(fused) if fused else keys)
-        self.unpatched = self.metric(logits, self.answers).cpu()
-        logits, self.donor = trace(runner, Padded.of(runs.donor, rows), keys)
-        self.donated = self.metric(logits, self.answers).cpu()
+        kept = keys | kept_sites(fused) if fused else keys
+        self.unpatched, self.base, self.recording = self._traced(self.prompts, kept)
+        self.donated, self.donor, _ = self._traced(Padded.of(runs.donor, rows), keys)
         self.partial = PartialForward(fused, self.prompts, self.base, self.donor) if fused else None
+
+    def _traced(
+        self, prompts: Padded, keys: set[Key]
+    ) -> tuple[Tensor, dict[Key, Tensor], Recording | None]:
+        run = self.runner.recording(prompts.tokens, keys)
+        logits, found = (run.logits, run.activations) if run else trace(self.runner, prompts, keys)
+        return self.metric(logits, self.answers).cpu(), found, run
 
     def moved(self, patches: Sequence[Patch]) -> Tensor:
         chosen = self._chosen(patches)
@@ -177,12 +185,29 @@ class _Batch:
         if self.partial:
             return self.partial(rows, changed, masks)
 
-        def copy(key: Key, activation: Tensor) -> Tensor:
-            mask = masks[key][..., None].to(activation.device)
-            return torch.where(mask, self.donor[key][rows], activation)
+        def copy(key: Key, jobs: Tensor | slice, activation: Tensor, at: At) -> Tensor:
+            columns = slice(-activation.shape[1], None)
+            mask = masks[key][jobs, columns, :, None].to(activation.device)
+            return torch.where(mask, self.donor[key][rows[jobs], columns], activation)
 
-        prompts = Padded(self.prompts.tokens[rows], self.prompts.lengths[rows])
-        return run_edited(self.runner, prompts, {key: partial(copy, key) for key in masks})
+        if not self.recording:
+            edited = self.runner.edited({key: partial(copy, key, slice(None)) for key in masks})
+            lengths = self.prompts.lengths[rows]
+            return edited(self.prompts.tokens[rows], start=-1, lengths=lengths)[:, 0].float()
+        streams = torch.zeros(len(rows), self.runner.shape.d_model, device=self.runner.device)
+        for column, jobs in _by_column(changed.byte().argmax(dim=1)):
+            edits = {key: partial(copy, key, jobs) for key in masks}
+            streams[jobs] = self.recording.resume(rows[jobs], column, edits).float()
+        return self.runner.unembed(streams)
+
+
+def _by_column(firsts: Tensor) -> Iterator[tuple[int, Tensor]]:
+    """Jobs that start near one another, with the first column that any of them changes."""
+    firsts, jobs = firsts.sort(stable=True)
+    while len(jobs):
+        size = int(((firsts - firsts[0]).cumsum(0) <= _TOKENS_A_CALL).sum())
+        yield int(firsts[0]), jobs[:size]
+        firsts, jobs = firsts[size:], jobs[size:]
 
 
 def attribute(

@@ -15,9 +15,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wmprobe.errors import NotApplicableError, UserError, require_choice, suggestion
+from wmprobe.errors import UserError, require_choice, suggestion
 from wmprobe.models.config import ModelConfig
-from wmprobe.models.hub import loading
 from wmprobe.models.sites import HEAD_SITES, LOGITS, SITES, BoundEdits, apply_edit
 from wmprobe.models.weights import Weights, check_weights, shapes, with_plain_norms
 
@@ -140,29 +139,6 @@ def weights_of(model: TransformerModel, config: ModelConfig) -> Weights:
     return views
 
 
-def load_pretrained(name: str, *, device: str = "cpu") -> TransformerModel:
-    """Load a Hugging Face model into TransformerLens.
-
-    Args:
-        name: Its name on the Hub, or its folder.
-        device: Where it runs.
-
-    Returns:
-        A ``TransformerBridge`` in eval mode and float32, with its weights unprocessed.
-    """
-    from transformer_lens.model_bridge import TransformerBridge
-
-    with loading(name, f"{name}: TransformerLens cannot load this model"):
-        return TransformerBridge.boot_transformers(name, device=device, dtype=torch.float32).eval()
-
-
-def bridge_over(model: Any) -> TransformerModel:
-    """A TransformerLens model round a Hugging Face one, whose modules it wraps in place."""
-    from transformer_lens.model_bridge.sources import build_bridge_from_module
-
-    return build_bridge_from_module(model, type(model).__name__, hf_config=model.config).eval()
-
-
 def config_fields(config: Any) -> dict[str, Any]:
     """The fields that we take from a TransformerLens config object. Any other that was changed
     from its default is refused by name: one version or the other would ignore it."""
@@ -273,17 +249,36 @@ def _mid_stream_hooks(layer: int, edit: Callable[[Tensor], Tensor]) -> list[Hook
     ]
 
 
+def own_hooks(module: torch.nn.Module) -> bool:
+    """Whether a user has put a hook, TransformerLens's kind or PyTorch's, on this very module."""
+    return any(not is_wiring(handle) for handle in vars(module).get("fwd_hooks", ())) or _any_own(
+        module._forward_hooks, module._forward_pre_hooks
+    )
+
+
+def is_wiring(handle: Any) -> bool:
+    """Whether the hook at a hook point is one with which a bridge joins its parts."""
+    return handle.is_permanent and home(handle.user_hook) == "transformer_lens"
+
+
+def _any_own(*tables: dict[int, Any]) -> bool:
+    # A bridge wires itself together with PyTorch hooks, and transformers gathers its outputs so.
+    homes = (home(hook) for table in tables for hook in table.values())
+    return any(library not in ("transformer_lens", "transformers") for library in homes)
+
+
+def home(function: Any) -> str:
+    """The package in which a function was written."""
+    if isinstance(function, partial):
+        return home(function.func)
+    return str(getattr(function, "__module__", "")).partition(".")[0]
+
+
 def has_hooks(model: TransformerModel) -> bool:
-    """A user's, TransformerLens's kind or plain PyTorch's, on any part of the model."""
-    everywhere = torch.nn.modules.module
-    tables = [everywhere._global_forward_hooks, everywhere._global_forward_pre_hooks]
-    for module in _modules(model):
-        if vars(module).get("fwd_hooks"):
-            return True
-        tables += [module._forward_hooks, module._forward_pre_hooks]
-    # A bridge wires itself together with PyTorch hooks.
-    homes = {str(getattr(hook, "__module__", "")) for table in tables for hook in table.values()}
-    return any(not home.startswith("transformer_lens.") for home in homes)
+    """A user's, on any part of the model or on all modules."""
+    torchs = torch.nn.modules.module
+    everywhere = _any_own(torchs._global_forward_hooks, torchs._global_forward_pre_hooks)
+    return everywhere or any(map(own_hooks, _modules(model)))
 
 
 def _parts(model: TransformerModel) -> set[tuple[str, str, bool]]:
@@ -316,8 +311,6 @@ def unembedding_from(model: TransformerModel, start: int) -> Iterator[None]:
 
 def apply_mlp(model: TransformerModel, layer: int, stream: Tensor) -> Tensor:
     block = model.blocks[layer]
-    if getattr(block.mlp, "name", "") is None:
-        raise NotApplicableError("TransformerLens cannot run this model's MLPs by themselves.")
     for name in ("ln2", "mlp", "ln2_post"):
         if (part := getattr(block, name, None)) is not None:
             stream = part(stream)

@@ -1,6 +1,7 @@
 """Prompts as a caller has them, turned into lists of tokens with no padding."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -89,11 +90,28 @@ def one_prompt(tokens: Any, model: AnyModel, attention_mask: Mask = None) -> lis
 
 
 def single_token(text: str, runner: Runner) -> int:
-    """The one token that a string is."""
-    found = _with_tokenizer(runner).tokenizer.encode(text, add_special_tokens=False)
+    """The one token that continues a prompt with ``text``. SentencePiece would encode ``"B"``
+    alone as it does ``" B"``."""
+    tokenizer = _with_tokenizer(runner).tokenizer
+    found = tokenizer.encode(text, add_special_tokens=False)
+    decode = partial(tokenizer.decode, clean_up_tokenization_spaces=False)
+    for token in (*found[-1:], tokenizer.get_vocab().get(text)):
+        if token is not None and decode([token, token]) == decode([token]) + text:
+            return token
     if len(found) != 1:
         raise UserError(f"{text!r} is {len(found)} tokens for this model, not one.")
+    if found[0] == tokenizer.unk_token_id and text != tokenizer.unk_token:
+        raise UserError(f"This model has no token {text!r}.")
+    if tokenizer.convert_ids_to_tokens(found[0]).startswith(("▁", "Ġ")) and text[0] != " ":
+        raise UserError(f"{text!r} is one token for this model only after a space: {' ' + text!r}.")
     return found[0]
+
+
+def on_host(values: Any) -> Any:
+    """Arrays and tensors of any device as plain numbers, also inside lists."""
+    if isinstance(values, list | tuple):
+        return [on_host(value) for value in values]
+    return _listed(values)
 
 
 def _listed(values: Any) -> Any:

@@ -17,7 +17,7 @@ from wmprobe.graphqa.mechanism.counterfactuals import vary
 from wmprobe.graphqa.mechanism.encoders import TextEncoder
 from wmprobe.graphqa.mechanism.token_spans import map_tokens
 from wmprobe.graphqa.prompts import build_prompt
-from wmprobe.models.adapter import load_pretrained
+from wmprobe.models.lens import load_pretrained
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import io
 import json
 import pickle
 import zipfile
+from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,10 +15,11 @@ import torch
 
 from wmprobe.errors import UserError
 from wmprobe.tasks.formats.tokenizers import SubwordTokenizer, Tokenizer, as_tokenizer
-from wmprobe.text import decode
+from wmprobe.text import decode, parse_json
 
 _WORD_TABLES = ("stoi", "vocab", "token_to_id", "word_to_id", "token2id", "word2id", "word2idx")
 _TOKEN_TABLES = ("itos", "id_to_token", "id_to_word", "id2token", "id2word", "idx2word")
+_CONFIGS = ("Config", "argparse.Namespace", ".PosixPath", ".WindowsPath")
 _NUMPY_SCALAR = np.float64(0).__reduce__()[0]
 _NUMPY = [
     *((_NUMPY_SCALAR, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
@@ -28,6 +30,28 @@ _NUMPY = [
 
 class _Fields:
     """Stands in for a pickled config object, whose class is never looked up."""
+
+    home = ""
+
+    def __init__(self, *parts: object) -> None:
+        """A path is pickled as its parts."""
+
+
+def _plain(value: Any, depth: int = 3) -> Any:
+    """Config objects as dicts. One of Hugging Face's says its architecture by its class alone."""
+    if isinstance(value, _Fields):
+        library, *path = value.home.split(".")
+        named = {"model_type": _model_type(path[-1])} if library == "transformers" else {}
+        value = named | vars(value)
+    if depth and isinstance(value, Mapping):
+        return {key: _plain(inner, depth - 1) for key, inner in value.items()}
+    return value
+
+
+def _model_type(config: str) -> str | None:
+    from transformers.models.auto.configuration_auto import config_class_to_model_type
+
+    return config_class_to_model_type(config)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -56,7 +80,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         ) from error
     if not isinstance(body, Mapping):
         raise UserError(f"{path} holds a {type(body).__name__}, where named weights are expected.")
-    return {str(k): vars(v) if isinstance(v, _Fields) else v for k, v in body.items()}
+    return {str(k): _plain(v) for k, v in body.items()}
 
 
 def _unpickled(content: bytes, path: Path) -> Any:
@@ -64,10 +88,12 @@ def _unpickled(content: bytes, path: Path) -> Any:
         named = []
         if zipfile.is_zipfile(io.BytesIO(content)):
             named = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(content))
-        configs = [name for name in named if name.endswith(("Config", "argparse.Namespace"))]
-        if others := sorted(set(named) - set(configs)):
+        configs = [name for name in named if name.endswith(_CONFIGS)]
+        dicts = [name for name in named if name.endswith(".AttributeDict")]
+        if others := sorted(set(named) - {*configs, *dicts}):
             _refuse(path, ", ".join(others[:4]), "Save model.state_dict() and a plain dict instead")
-        stand_ins = [(type("Fields", (_Fields,), {}), name) for name in configs]
+        stand_ins = [(type("Fields", (_Fields,), {"home": name}), name) for name in configs]
+        stand_ins += [(OrderedDict, name) for name in dicts]
         with torch.serialization.safe_globals(stand_ins):  # type: ignore[arg-type]
             return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
 
@@ -87,10 +113,7 @@ def read_vocabulary(path: Path) -> Tokenizer:
     elif path.suffix.lower() == ".txt":
         body = read_text(path).splitlines()
     else:
-        try:
-            body = json.loads(read_text(path))
-        except json.JSONDecodeError as error:
-            raise UserError(f"{path}: the vocabulary is not JSON ({error}).") from error
+        body = read_json(path)
     try:
         if isinstance(body, dict) and isinstance(body.get("model"), dict):
             return SubwordTokenizer(json.dumps(body))
@@ -101,6 +124,10 @@ def read_vocabulary(path: Path) -> Tokenizer:
 
 def read_text(path: Path) -> str:
     return decode(read_bytes(path), where=str(path)).text
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_bytes(path), where=str(path))
 
 
 def _word_table(body: Any) -> Any:

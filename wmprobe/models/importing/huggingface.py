@@ -2,75 +2,82 @@
 
 import copy
 import json
+import zlib
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from wmprobe.errors import UserError
-from wmprobe.models import adapter, hub
-from wmprobe.models.importing.files import read_checkpoint, read_text, read_vocabulary
-from wmprobe.models.importing.layouts import convert, require_weights
-from wmprobe.models.importing.networks import FusedNetwork, Network, Stored, agree, sample_tokens
-from wmprobe.models.runners import FunctionRunner, HookRunner, Runner
+from wmprobe.errors import NotApplicableError, UserError
+from wmprobe.models import adapter, bridging, hub
+from wmprobe.models.importing import pretrained
+from wmprobe.models.importing.files import read_json
+from wmprobe.models.importing.layouts import convert
+from wmprobe.models.importing.networks import (
+    FusedNetwork,
+    Network,
+    Stored,
+    agree,
+    cannot_save,
+    sample_tokens,
+)
+from wmprobe.models.importing.pretrained import load_tokenizer
+from wmprobe.models.runners import FunctionRunner, Runner, as_runner
 from wmprobe.models.weights import Weights
-
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "merges.txt")
-_UNBOUNDED_WINDOW = 2048
 
 
 class BridgedNetwork(Network):
-    """A model of our own copying, which TransformerLens wraps in place."""
+    """A model of our own copying. TransformerLens wraps a twin, which shares its parameters."""
 
     def __init__(self, model: Any, device: torch.device) -> None:
         self._model, self._device = model.to(device).eval(), device
-        self.family, self._config = type(model).__name__, copy.deepcopy(model.config)
-        self._weights = dict(model.state_dict())
+        self.family = type(model).__name__
 
     @cached_property
     def runner(self) -> Runner:
-        plain = _as_function(self._model)
-        with torch.no_grad():
-            logits = plain(sample_tokens(plain.shape))
         try:
-            bridged = HookRunner(adapter.bridge_over(self._model))
-            reason = None if agree(bridged, lambda tokens: logits) else "its logits differ"
-        except (ValueError, AttributeError, KeyError, NotImplementedError) as error:
-            reason = str(error).partition("\n")[0]
-        if reason is None:
-            return bridged
-        self.assumed = [
-            f"TransformerLens cannot run this {self.family} ({reason:.200}), so it gets the "
-            "analyses of behaviour only."
-        ]
-        return _as_function(_built(self._config, self._weights).to(self._device))
+            return as_runner(verified_bridge(self._model))
+        except NotApplicableError as error:
+            self.assumed = [f"{error} So it gets the analyses of behaviour only."]
+            return _as_function(self._model, reason=self.assumed[0])
 
     def fresh(self, seed: int) -> Network:
-        return BridgedNetwork(_built(self._config, None, seed=seed), self._device)
+        return BridgedNetwork(pretrained.initialised(self._model.config, seed), self._device)
 
     def stored(self) -> Stored:
-        config = json.loads(self._config.to_json_string(use_diff=False))
+        runner = self.runner
+        running = runner.model.original_model if runner.has_internals else self._model
+        for name in bridging.own_code(self._model) or bridging.own_code(running):
+            raise cannot_save(f"{name} has a hook or a forward pass of its own")
+        config = json.loads(self._model.config.to_json_string(use_diff=False))
         config.pop("_name_or_path", None)
-        return {"kind": "transformers", "config": config}, self._weights
+        body, weights = {"kind": "transformers", "config": config}, dict(self._model.state_dict())
+        with suppress(UserError):
+            reopened = pretrained.with_weights(pretrained.config_of(config), weights)
+            if agree(runner, _as_function(reopened.to(self._device))):
+                return body, weights
+        raise cannot_save("its config and weights alone do not give its logits")
 
     @classmethod
     def restored(cls, body: Mapping[str, Any], weights: Weights, device: torch.device) -> Network:
-        from transformers import AutoConfig
-
-        return cls(_built(AutoConfig.for_model(**body["config"]), weights), device)
+        if (config := pretrained.config_of(body["config"])) is None:
+            raise UserError("this version of transformers does not know its architecture.")
+        return cls(pretrained.with_weights(config, weights), device)
 
 
 class HubNetwork(Network):
-    """A model on the Hub, which is stored as its name and commit."""
+    """A model on the Hub, which is stored as its name and commit until its weights are changed."""
 
     def __init__(self, name: str, device: torch.device, *, revision: str | None = None) -> None:
-        with _loading(name):
+        with pretrained.loading(name):
             self._name, self._revision = name, revision or hub.commit_of(name)
-        model = _pretrained(name, self._revision)
-        self._inner, self.family = _fastest(model, device), type(model).__name__
+        model = pretrained.read_model(name, revision=self._revision)
+        self._inner, self.family = fastest(model, device), type(model).__name__
+        fused = isinstance(self._inner, FusedNetwork)
+        self._as_loaded = _checksums(self._inner.stored()[1] if fused else model.state_dict())
 
     @property
     def runner(self) -> Runner:
@@ -88,6 +95,9 @@ class HubNetwork(Network):
         return self._inner.fresh(seed)
 
     def stored(self) -> Stored:
+        body, weights = self._inner.stored()
+        if _checksums(weights) != self._as_loaded:
+            return body, weights
         return {"kind": "hub", "name": self._name, "revision": self._revision}, {}
 
     @classmethod
@@ -95,97 +105,93 @@ class HubNetwork(Network):
         return cls(body["name"], device, revision=body["revision"])
 
 
-def is_transformers_model(model: object) -> bool:
-    return any(kind.__name__ == "PreTrainedModel" for kind in type(model).__mro__)
+def _checksums(weights: Weights) -> dict[str, int]:
+    return {name: zlib.crc32(t.cpu().contiguous().numpy().data) for name, t in weights.items()}
+
+
+@torch.no_grad()
+def verified_bridge(model: Any, tokenizer: Any = None) -> adapter.TransformerModel:
+    """A bridge that gives the model's own logits, and runs whatever code the user put in it."""
+    copied, called = bridging.twin(model), set[str]()
+    plain = _as_function(copied)
+    with ExitStack() as stack:
+        for place, part in bridging.own_code(copied).items():
+            stack.enter_context(part.register_forward_pre_hook(lambda *_, at=place: called.add(at)))
+        logits, needed = plain(sample_tokens(plain.shape)), set(called)
+
+        def faithful() -> bool:
+            called.clear()
+            return agree(as_runner(bridge), lambda _: logits) and called >= needed
+
+        try:
+            bridge = bridging.bridge_over(copied, tokenizer)
+            with suppress(AttributeError):
+                if faithful():
+                    return bridge
+            bridging.delegate_attention(bridge)
+            if faithful():
+                return bridge
+            skipped = min(needed - called, default=None)
+            fault = f"it skips the hook or code of {skipped}" if skipped else "its logits differ"
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # Another's code, which can fail in any way.
+            fault = str(error).partition("\n")[0] or type(error).__name__
+    version, name = adapter.lens_version(), type(model).__name__
+    raise NotApplicableError(f"TransformerLens {version} cannot run this {name} ({fault:.200}).")
+
+
+@torch.no_grad()
+def require_causal(model: Any) -> None:
+    """Refuse a model that does not run, or whose logits at a token see the tokens after it."""
+    name = type(model).__name__
+    if model.get_output_embeddings() is not None and not model.config.is_encoder_decoder:
+        plain = _as_function(model)
+        tokens = sample_tokens(plain.shape)[:, :4]
+        tokens[1, :-1], tokens[1, -1] = tokens[0, :-1], (tokens[0, -1] + 1) % plain.shape.d_vocab
+        with hub.loading(name, f"This {name} fails on a batch of tokens"):
+            one, other = plain(tokens)[:, :-1]
+        if not one.isfinite().any() or one.isnan().any():
+            raise UserError(f"The logits of this {name} are not numbers. Did its training diverge?")
+        if (one - other).nan_to_num().abs().max() <= 1e-4 * one[one.isfinite()].abs().max():
+            return
+    raise UserError(
+        f"A {name} does not predict a next token from those before it. Give a causal language "
+        "model, as AutoModelForCausalLM loads."
+    )
 
 
 def from_live(model: Any, device: torch.device) -> Network:
-    """From a copy, so that the user's model stays as it is."""
-    if model.get_output_embeddings() is None or model.config.is_encoder_decoder:
+    """From a copy, so that the user's model stays as it is. It may carry a peft adapter."""
+    try:
+        own = copy.deepcopy(model).float().eval()
+    except (RuntimeError, TypeError, ValueError) as error:
         raise UserError(
-            f"A {type(model).__name__} does not predict a next token. Load it with "
-            "AutoModelForCausalLM."
-        )
-    own = copy.deepcopy(model).float().eval()
+            f"This {type(model).__name__} cannot be copied in float32 ({error!s:.200}). For the "
+            "analyses of behaviour, pass a function from tokens to logits."
+        ) from error
+    own = own if bridging.is_transformers_model(own) else pretrained.merged(own)
+    for part in list(own.modules()):
+        for name, child in part.named_children():
+            setattr(part, name, bridging.unwrapped(child))
     own.set_attn_implementation("eager")
-    return _fastest(own, device)
-
-
-def from_config(
-    config: Any, device: torch.device, *, weights: Weights | None = None, seed: int = 0
-) -> Network:
-    """Newly initialised, and then given those of ``weights`` that the architecture has."""
-    model = _built(config, None, seed=seed)
-    model.load_state_dict(weights or {}, strict=False)
-    return _fastest(model, device)
+    return fastest(own, device)
 
 
 def from_folder(folder: Path, device: torch.device) -> Network:
     """From what ``save_pretrained`` or a ``Trainer`` wrote."""
-    if not (folder / "config.json").is_file():
-        raise UserError(
-            f"{folder} has no config.json, so it is no Hugging Face model. For nanoGPT or "
-            "TransformerLens weights, name the file."
-        )
-    if not any(folder.glob("*.safetensors")):
-        for pickled in folder.glob("pytorch_model*.bin"):
-            read_checkpoint(pickled)  # For its refusal of imports, which names them.
-    network = _fastest(_pretrained(str(folder), None), device)
-    # A Trainer often saves the tokenizer once, beside its checkpoints.
-    for home in [folder, folder.parent] if folder.name.startswith("checkpoint-") else [folder]:
-        if any((home / name).is_file() for name in _TOKENIZER_FILES):
-            network.tokenizer = load_tokenizer(str(home))
-            break
+    network = fastest(pretrained.read_model(str(folder)), device)
+    if home := pretrained.tokenizer_home(folder):
+        network.tokenizer = load_tokenizer(home)
     if (state := folder / "trainer_state.json").is_file():
         with suppress(ValueError, LookupError, TypeError):
-            network.step = int(json.loads(read_text(state))["global_step"])
+            network.step = int(read_json(state)["global_step"])
     return network
 
 
-def load_tokenizer(name: str, *, revision: str | None = None) -> Any:
-    """The tokenizer of a folder or of a name on the Hub."""
-    from transformers import AutoTokenizer
-
-    folder = Path(name)
-    if (folder / "tokenizer.json").is_file() and not (folder / "tokenizer_config.json").is_file():
-        # AutoTokenizer would rebuild it as the kind that usually goes with the architecture.
-        return read_vocabulary(folder / "tokenizer.json")
-    with hub.loading(name, f"{name}: cannot load a tokenizer"):
-        return AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
-
-
-def _pretrained(name: str, revision: str | None) -> Any:
-    from transformers import AutoModelForCausalLM
-
-    with _loading(name):
-        model, report = AutoModelForCausalLM.from_pretrained(
-            name,
-            revision=revision,
-            dtype=torch.float32,
-            attn_implementation="eager",
-            trust_remote_code=False,
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,
-        )
-    try:
-        require_weights(report["missing_keys"], report["unexpected_keys"])
-        for key, found, expected in sorted(report["mismatched_keys"]):
-            raise UserError(f"{key} has shape {tuple(found)}, expected {tuple(expected)}.")
-    except UserError as error:
-        raise UserError(f"{name}: {error}") from error
-    return model.eval()
-
-
-def _loading(name: str) -> AbstractContextManager[None]:
-    return hub.loading(
-        name,
-        f"{name} is no file here, and no Hugging Face language model that loads without running "
-        "its own code",
-    )
-
-
-def _fastest(model: Any, device: torch.device) -> Network:
-    if model.config.model_type == "gpt2":
+def fastest(model: Any, device: torch.device) -> Network:
+    require_causal(model)
+    if model.config.model_type == "gpt2" and not bridging.own_code(model):
         with suppress(UserError):
             fused = FusedNetwork(convert(model.state_dict(), model.config.to_dict()), device)
             if agree(fused.runner, _as_function(model)):
@@ -193,23 +199,6 @@ def _fastest(model: Any, device: torch.device) -> Network:
     return BridgedNetwork(model, device)
 
 
-def _as_function(model: Any) -> Runner:
-    config = model.config.get_text_config()
-    window = getattr(config, "max_position_embeddings", None) or _UNBOUNDED_WINDOW
-    return FunctionRunner(model, len(model.get_output_embeddings().weight), window)
-
-
-def _built(config: Any, weights: Weights | None, *, seed: int = 0) -> Any:
-    from transformers import AutoModelForCausalLM
-
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        model = AutoModelForCausalLM.from_config(
-            copy.deepcopy(config),
-            dtype=torch.float32,
-            attn_implementation="eager",
-            trust_remote_code=False,
-        )
-    if weights is not None:
-        require_weights(*model.load_state_dict(weights, strict=False))
-    return model.eval()
+def _as_function(model: Any, **options: Any) -> Runner:
+    d_vocab = len(model.get_output_embeddings().weight)
+    return FunctionRunner(model, d_vocab, hub.window(model.config), **options)

@@ -8,12 +8,12 @@ from typing import Any
 import torch
 
 from wmprobe.errors import UserError
-from wmprobe.models import adapter
+from wmprobe.models import adapter, bridging
 from wmprobe.models.config import VariantConfig
-from wmprobe.models.importing import huggingface
+from wmprobe.models.importing import huggingface, pretrained
 from wmprobe.models.importing.layouts import Converted, convert, hooked_config
-from wmprobe.models.importing.networks import FusedNetwork, Network, Stored, agree
-from wmprobe.models.runners import HookRunner, Runner
+from wmprobe.models.importing.networks import FusedNetwork, Network, Stored, agree, cannot_save
+from wmprobe.models.runners import Runner, as_runner
 from wmprobe.models.weights import Weights, initial_weights
 
 
@@ -25,7 +25,7 @@ class LiveNetwork(Network):
 
     @property
     def runner(self) -> Runner:
-        return HookRunner(self._model)
+        return as_runner(self._model)
 
     def fresh(self, seed: int) -> Network:
         with suppress(UserError):
@@ -43,15 +43,16 @@ class LiveNetwork(Network):
         return LiveNetwork(model)
 
     def stored(self) -> Stored:
+        if adapter.has_hooks(self._model):
+            raise cannot_save("it has a hook on it")
         return self._portable().stored()
 
     def _portable(self) -> Network:
         """The same function, from weights that either version of TransformerLens can load."""
         network = self._unwrapped()
         if not agree(network.runner, self.runner):
-            raise UserError(
-                "This model cannot be saved: its weights alone do not give its logits. Does it "
-                "have hooks on it, or processed weights? Pass the subject itself to any analysis."
+            raise cannot_save(
+                "its weights alone do not give its logits, as when hooks or processing changed it"
             )
         return network
 
@@ -76,6 +77,8 @@ class VariantNetwork(LiveNetwork):
         return VariantNetwork(converted, self.runner.device)
 
     def stored(self) -> Stored:
+        if not adapter.is_plain(self._model):
+            raise cannot_save("it has a hook on it, or a part that was replaced")
         body = {"kind": "variant", "family": self.family, "config": self.config.model_dump()}
         # adapter.weights_of would lose a user's edits to the parameters that converting folds.
         return body, self._converted().weights
@@ -89,14 +92,17 @@ class _Bridge(LiveNetwork):
     """A bridge over a Hugging Face model."""
 
     def fresh(self, seed: int) -> Network:
-        return huggingface.from_config(
-            self._model.original_model.config, self.runner.device, seed=seed
-        )
+        return huggingface.fastest(self._initialised(seed), self.runner.device)
+
+    def _initialised(self, seed: int) -> Any:
+        return pretrained.initialised(self._model.original_model.config, seed)
 
     def _unwrapped(self) -> Network:
-        inner = self._model.original_model
-        state = {k.replace("._original_component", ""): v for k, v in inner.state_dict().items()}
-        return huggingface.from_config(inner.config, self.runner.device, weights=state)
+        state, model = self._model.original_model.state_dict(), self._initialised(0)
+        # A bridge adds weights of its own, such as the parts of a joint matrix.
+        named = {name.replace("._original_component", ""): t for name, t in state.items()}
+        model.load_state_dict(named, strict=False)
+        return huggingface.fastest(model, self.runner.device)
 
 
 def _fields(model: adapter.TransformerModel) -> dict[str, Any]:
@@ -111,7 +117,7 @@ def network_of(converted: Converted, device: torch.device) -> Network:
 
 def from_model(model: adapter.TransformerModel) -> Network:
     """Fused, where the model's own parameters on the fused forward give its logits."""
-    hooked = HookRunner(model)
+    hooked = as_runner(model)
     with suppress(UserError, KeyError, RuntimeError):
         config = hooked_config(_fields(model))
         if hooked.dtype == torch.float32 and not isinstance(config, VariantConfig):
@@ -119,5 +125,4 @@ def from_model(model: adapter.TransformerModel) -> Network:
             if agree(FusedNetwork(converted, hooked.device).runner, hooked):
                 adapter.mark_plain(model)
                 return FusedNetwork(converted, hooked.device, live=model)
-    foreign = huggingface.is_transformers_model(getattr(model, "original_model", None))
-    return _Bridge(model) if foreign else LiveNetwork(model)
+    return _Bridge(model) if bridging.is_bridged(model) else LiveNetwork(model)

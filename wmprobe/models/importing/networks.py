@@ -70,7 +70,10 @@ class FusedNetwork(Network):
         """It follows edits to the TransformerLens model, and hooks on it, once there is one."""
         if self._built is None:
             return self._plain_runner
-        return checkpoint_runner(self._weights, self.config, built=self._built, build=self._model)
+        pad_token = getattr(self._built.tokenizer, "pad_token_id", None)
+        return checkpoint_runner(
+            self._weights, self.config, built=self._built, build=self._model, pad_token=pad_token
+        )
 
     def _model(self) -> adapter.TransformerModel:
         if self._built is None:
@@ -86,13 +89,21 @@ class FusedNetwork(Network):
         return FusedNetwork(Converted(weights, self.config, self.family), self._device)
 
     def stored(self) -> Stored:
-        built = self._built
+        if (built := self._built) is not None and not adapter.is_plain(built):
+            raise cannot_save("it has a hook on it, or a part that was replaced")
         weights = self._weights if built is None else adapter.weights_of(built, self.config)
         return {"kind": "fused", "family": self.family, "config": self.config.model_dump()}, weights
 
     @classmethod
     def restored(cls, body: Mapping[str, Any], weights: Weights, device: torch.device) -> Network:
         return cls(Converted(weights, ModelConfig(**body["config"]), body["family"]), device)
+
+
+def cannot_save(reason: str) -> UserError:
+    return UserError(
+        f"This model cannot be saved: {reason}, and a folder holds no code. Pass the subject "
+        "itself to any analysis, or to wmprobe.report."
+    )
 
 
 def _as_gpt_begins(weights: Weights, config: ModelConfig, seed: int) -> Weights:

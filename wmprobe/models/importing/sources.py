@@ -4,6 +4,7 @@ import glob
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,8 @@ import torch
 from torch import Tensor
 
 from wmprobe.errors import UserError
-from wmprobe.models import adapter
-from wmprobe.models.importing import huggingface, live
+from wmprobe.models import adapter, bridging
+from wmprobe.models.importing import huggingface, live, pretrained
 from wmprobe.models.importing.files import read_checkpoint
 from wmprobe.models.importing.layouts import convert
 from wmprobe.models.importing.networks import FunctionNetwork, FusedNetwork, Network, agree
@@ -24,6 +25,9 @@ _CONFIG_KEYS = ("args", "hyper_parameters", "config", "cfg", "model_config", "mo
 """The later ones override: nanoGPT's ``config`` holds its script's defaults, resumed or not."""
 _STEP_KEYS = ("iter_num", "step", "global_step", "iteration", "iter")
 _STEP_IN_A_NAME = re.compile(r"(?:step|iter|checkpoint|ckpt)[-_=]?(\d+)(?:\.\w+)?$")
+_NO_PART_OF_THE_MODEL = re.compile(r"(\w*_)?(loss|criterion|metric|acc)\w*\.")
+"""What a Lightning module holds beside its model, such as the class weights of its loss."""
+_ADAPTERS = re.compile(r"lora|adapter|peft", re.IGNORECASE)
 _FILE_ENDINGS = (".pt", ".pth", ".bin", ".ckpt", ".safetensors", ".pkl")
 _WINDOW_OF_A_FUNCTION = 1024
 
@@ -37,6 +41,7 @@ def open_network(
 ) -> Network:
     """``settings`` holds what the user knows and the weights do not say. ``prompt`` gives tokens
     to try a function on."""
+    model = bridging.unwrapped(model)
     if isinstance(network := getattr(model, "network", model), Network):
         return network
     if isinstance(model, str | PathLike):
@@ -47,7 +52,7 @@ def open_network(
         network = live.from_model(model)
         network.tokenizer = getattr(model, "tokenizer", None)
         return network
-    if huggingface.is_transformers_model(model):
+    if bridging.is_transformers_model(model) or hasattr(model, "active_peft_config"):
         return huggingface.from_live(model, device)
     if not callable(model):
         raise UserError(
@@ -59,6 +64,10 @@ def open_network(
 
 def _from_name(name: str | PathLike[str], settings: Mapping[str, Any], device: torch.device) -> Any:
     path = Path(name).expanduser()
+    if (path.parent / pretrained.ADAPTER).is_file() and path.is_file():
+        raise UserError(
+            f"{path} stands beside an adapter, which the file alone would lose. Give the folder."
+        )
     if path.is_dir():
         network = huggingface.from_folder(path, device)
     elif path.exists() or not is_hub_name(name):
@@ -70,7 +79,7 @@ def _from_name(name: str | PathLike[str], settings: Mapping[str, Any], device: t
         except UserError as error:
             raise UserError(f"{path}: {error}") from error
     else:
-        return huggingface.HubNetwork(str(name), device)
+        return huggingface.HubNetwork(pretrained.hub_name(name), device)
     if network.step is None and (numbered := _STEP_IN_A_NAME.search(path.name)):
         network.step = int(numbered[1])
     return network
@@ -80,7 +89,7 @@ def is_hub_name(name: object) -> bool:
     """Whether this could be a name on the Hub, given that no such file exists."""
     return (
         isinstance(name, str)
-        and bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name))
+        and bool(re.fullmatch(r"\w[\w.-]*([/\\]\w[\w.-]*)?", name))
         and not name.lower().endswith((*_FILE_ENDINGS, ".json", ".txt"))
     )
 
@@ -93,20 +102,52 @@ def _from_checkpoint(
     beside: Mapping[str, Any] = {},
 ) -> Network:
     held = next((body[key] for key in _WEIGHT_KEYS if isinstance(body.get(key), Mapping)), body)
-    state = {name: tensor for name, tensor in held.items() if isinstance(tensor, Tensor)}
+    state = _own_weights(held)
     if not state:
         raise UserError(f"There are no weights here, only {', '.join(map(str, body)):.200}.")
-    own = [body[key] for key in _CONFIG_KEYS if isinstance(body.get(key), Mapping)]
-    settings = {key: v for part in (*(own or [beside]), given) for key, v in part.items()}
-    network = live.network_of(convert(state, settings), device)
+    for key, part in body.items():
+        if part is not held and _ADAPTERS.search(str(key)) and _own_weights(part):
+            raise UserError(
+                f"The weights under {key!r} are an adapter, which would be lost. Merge it into the "
+                "model's weights, or save it with peft and give its folder."
+            )
+    # nanoGPT's model_args say all, and a config.json beside them is some other model's.
+    settings = {**({} if "model_args" in body else beside), **_settings_in(body), **given}
+    config = pretrained.config_of(settings) if settings.get("model_type") != "gpt2" else None
+    if config is not None and not any(name.endswith(".W_E") for name in state):
+        copies = {name: tensor.detach().clone() for name, tensor in state.items()}
+        network = huggingface.fastest(pretrained.with_weights(config, copies), device)
+    else:
+        network = live.network_of(convert(state, settings), device)
     network.step = next((body[key] for key in _STEP_KEYS if isinstance(body.get(key), int)), None)
     return network
+
+
+def _own_weights(held: Any) -> dict[str, Tensor]:
+    """Under the model's own names, whatever wrapper or attribute held it when it was saved."""
+    state = {
+        re.sub(r"(?<![^.])_orig_mod\.", "", str(name)): tensor
+        for name, tensor in (held.items() if isinstance(held, Mapping) else ())
+        if isinstance(tensor, Tensor) and not _NO_PART_OF_THE_MODEL.match(str(name))
+    }
+    levels = zip(*(name.split(".")[:-2] for name in state), strict=False)
+    shared = len(list(takewhile(lambda parts: len(set(parts)) == 1, levels)))
+    return {name.split(".", shared)[-1]: tensor for name, tensor in state.items()}
+
+
+def _settings_in(body: Mapping[str, Any]) -> dict[str, Any]:
+    """Lightning's hyperparameters may hold the model's config in turn."""
+    settings: dict[str, Any] = {}
+    for key in _CONFIG_KEYS:
+        if isinstance(part := body.get(key), Mapping):
+            settings |= {**part, **_settings_in(part)}
+    return settings
 
 
 def _from_function(
     function: Any, settings: Mapping[str, Any], prompt: Callable[[], list[int]]
 ) -> Network:
-    if isinstance(function, torch.nn.Module):
+    if isinstance(function, torch.nn.Module) and not adapter.has_hooks(function):
         own = getattr(function, "config", None)
         settings = {**getattr(own, "__dict__", {}), **settings}
         if (fused := _as_gpt(function, settings)) is not None:

@@ -1,6 +1,6 @@
 """Runners: the interface, and one for each way that a model can be run."""
 
-from wmprobe.models.runners.base import AnyModel, Decoder, Forward, Runner, Shape
+from wmprobe.models.runners.base import AnyModel, Decoder, Forward, Recording, Runner, Shape
 from wmprobe.models.runners.choosing import as_runner, checkpoint_runner, is_runnable
 from wmprobe.models.runners.function import FunctionRunner
 from wmprobe.models.runners.fused import FusedRunner
@@ -13,6 +13,7 @@ __all__ = [
     "FunctionRunner",
     "FusedRunner",
     "HookRunner",
+    "Recording",
     "Runner",
     "Shape",
     "as_runner",

@@ -2,12 +2,12 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
-from typing import Any, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias
 
 import torch
 from jaxtyping import Float, Int
@@ -92,6 +92,18 @@ class _EnoughError(Exception):
     """Ends a forward pass once all is read; the unembedding alone can outweigh the layers."""
 
 
+class Recording(Protocol):
+    """One batch's run, kept so that an edited run can start at its first edit."""
+
+    logits: Tensor
+    """After the last token."""
+    activations: dict[Key, Tensor]
+
+    def resume(self, rows: Tensor, column: int, edits: Edits) -> Tensor:
+        """The last token's final stream in ``rows``, under edits that leave the columns before
+        ``column`` alone. An edit may get only the later columns. Gradients flow."""
+
+
 class Runner(ABC):
     """A model that can be run, read and edited. ``edited`` and ``hooked`` return a new runner."""
 
@@ -99,6 +111,8 @@ class Runner(ABC):
     device: torch.device
     dtype = torch.float32
     has_internals = True
+    no_internals = NO_INTERNALS
+    """Why a runner that has none refuses."""
     edits: Edits = MappingProxyType({})
     pad_token: int | None = None
 
@@ -138,11 +152,19 @@ class Runner(ABC):
     @property
     def model(self) -> adapter.TransformerModel:
         """The TransformerLens model that computes the same, less the runner's edits and hooks."""
-        raise NotApplicableError(NO_INTERNALS)
+        raise NotApplicableError(self.no_internals)
 
     @property
     def tokenizer(self) -> Any:
         return getattr(self.model, "tokenizer", None) if self.has_internals else None
+
+    def require(self, site: str, layer: int) -> None:
+        """Refuse a site that cannot be read and written."""
+        self.shape.require(site, layer)
+
+    def columns_needed(self, last: int, width: int) -> int:
+        """How much of a prompt settles the activations up to column ``last``."""
+        return last + 1 if self.shape.causal else width
 
     def edited(self, edits: Edits) -> Self:
         """With ``edits``, by site and layer, applied after any that it has already.
@@ -154,7 +176,7 @@ class Runner(ABC):
         merged = dict(self.edits)
         for key, edit in edits.items():
             if key != LOGITS:
-                self.shape.require(*key)
+                self.require(*key)
             merged[key] = partial(_in_turn, merged[key], edit) if key in merged else edit
         runner = copy(self)
         runner.edits = merged
@@ -162,13 +184,9 @@ class Runner(ABC):
 
     def hooked(self, hooks: Sequence[adapter.Hook]) -> "Runner":
         """With TransformerLens hooks, which run before the edits at the same site."""
-        if not hooks:
-            return self
-        from wmprobe.models.runners.hooks import HookRunner  # It derives from this class.
-
-        runner = HookRunner(self.model, hooks).edited(self.edits)
-        runner.pad_token = self.pad_token
-        return runner
+        if hooks:
+            raise NotApplicableError(self.no_internals)
+        return self
 
     def sharing_prompts(self) -> Self:
         """For generating from the same prompts under many edits that leave the prompts'
@@ -184,8 +202,27 @@ class Runner(ABC):
         alone. An edit may get only the later columns. Gradients flow."""
         return lambda edits: self.edited(edits)(tokens, start=-1)[:, 0]
 
+    def recording(self, tokens: Tensor, keys: Iterable[Key]) -> Recording | None:
+        """A run with the activations at ``keys``, if this runner can resume one."""
+        return None
+
+    def read(self, tokens: Tensor, key: Key) -> Tensor:
+        """One stream or MLP site's activation, ``[batch, pos, width]``."""
+        found = []
+
+        def keep(activation: Tensor, at: At) -> Tensor:
+            found.append(activation[:, :, 0])
+            return activation
+
+        self.watch(tokens, {key: keep})
+        return found[0]
+
     def watch(self, tokens: Tensor, watchers: Edits, *, start: int = 0) -> None:
         """Run only as far as ``watchers`` need. Each sees at least the columns from ``start``."""
+        self.until(watchers, lambda runner: runner(tokens, start=-1))
+
+    def until(self, watchers: Edits, run: Callable[[Self], object]) -> None:
+        """``run`` this runner under ``watchers``, and stop once each has seen its site."""
         waiting = set(watchers)
 
         def tell(key: Key, activation: Tensor, at: At) -> Tensor:
@@ -196,35 +233,35 @@ class Runner(ABC):
             return activation
 
         with contextlib.suppress(_EnoughError):
-            self.edited({key: partial(tell, key) for key in watchers})(tokens, start=-1)
+            run(self.edited({key: partial(tell, key) for key in watchers}))
         if waiting:
             raise UserError(f"This model never calls its hook {adapter.hook_name(*min(waiting))}.")
 
     def embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         """The input of layer 0, ``[..., d_model]``; the arguments broadcast. Like the methods
         below, it ignores the runner's edits."""
-        raise NotApplicableError(NO_INTERNALS)
+        raise NotApplicableError(self.no_internals)
 
     def mlp(self, layer: int, stream: Tensor) -> Tensor:
         """What a layer's MLP, with its norm, adds to ``stream``, ``[..., d_model]``."""
-        raise NotApplicableError(NO_INTERNALS)
+        raise NotApplicableError(self.no_internals)
 
     def unembed(self, stream: Tensor) -> Tensor:
         """Logits from ``[..., d_model]``, through the final norm."""
-        raise NotApplicableError(NO_INTERNALS)
+        raise NotApplicableError(self.no_internals)
 
     def unembeddings(self, tokens: Tensor) -> Tensor:
         """``[token, d_model]``: the unembedding's columns."""
-        raise NotApplicableError(NO_INTERNALS)
+        raise NotApplicableError(self.no_internals)
 
     def attention_weights(self, layer: int) -> tuple[Tensor, ...]:
         """``W_Q``, ``W_K`` and ``W_V``, ``[head, d_model, d_head]``, where grouped keys and values
         have fewer heads; and ``W_O``, ``[head, d_head, d_model]``."""
-        raise NotApplicableError(NO_INTERNALS)
+        raise NotApplicableError(self.no_internals)
 
     def attention_norm(self, layer: int, stream: Tensor) -> Tensor:
         """``[..., d_model]`` through the norm before a layer's attention."""
-        raise NotApplicableError(NO_INTERNALS)
+        raise NotApplicableError(self.no_internals)
 
 
 def _in_turn(first: Edit, second: Edit, activation: Tensor, at: At) -> Tensor:

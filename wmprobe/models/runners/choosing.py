@@ -3,26 +3,28 @@
 from collections.abc import Callable
 
 from wmprobe.errors import UserError
-from wmprobe.models import adapter
+from wmprobe.models import adapter, bridging
 from wmprobe.models.config import ModelConfig
 from wmprobe.models.runners.base import AnyModel, Runner
 from wmprobe.models.runners.fused import FusedRunner
 from wmprobe.models.runners.hooks import HookRunner
+from wmprobe.models.runners.verified import VerifiedRunner
 from wmprobe.models.weights import Weights
 from wmprobe.tasks.formats.vocabulary import PAD
 
 
 def is_runnable(model: object) -> bool:
     """Whether :func:`as_runner` takes it."""
+    model = bridging.unwrapped(model)
     return isinstance(model, Runner) or adapter.is_model(model) or hasattr(model, "runner")
 
 
 def as_runner(model: AnyModel) -> Runner:
     """A runner, a TransformerLens model, or anything with a ``runner``, such as a checkpoint."""
-    if isinstance(model, Runner):
+    if isinstance(model := bridging.unwrapped(model), Runner):
         return model
     if adapter.is_model(model):
-        return HookRunner(model)
+        return VerifiedRunner(model) if bridging.is_bridged(model) else HookRunner(model)
     if isinstance(own := getattr(model, "runner", None), Runner):
         return own
     raise UserError(
@@ -37,10 +39,11 @@ def checkpoint_runner(
     *,
     built: adapter.TransformerModel | None,
     build: Callable[[], adapter.TransformerModel],
+    pad_token: int | None = PAD,
 ) -> Runner:
     """For weights whose TransformerLens model a user may have ``built`` and changed: the fused
     forward on the model's current weights, unless only the model itself can follow the change."""
     if built is not None and not adapter.is_plain(built):
         return HookRunner(built)
     current = weights if built is None else adapter.weights_of(built, config)
-    return FusedRunner(current, config, model=build, pad_token=PAD)
+    return FusedRunner(current, config, model=build, pad_token=pad_token)

@@ -10,20 +10,18 @@ from torch import Tensor
 from wmprobe.errors import NotApplicableError, UserError
 from wmprobe.models import adapter
 from wmprobe.models.runners.base import NO_INTERNALS, Padding, Runner, Shape, require_no_padding
-from wmprobe.models.sites import (
-    BoundEdits,
-)
+from wmprobe.models.sites import BoundEdits
 
 
 class _OuterShape(Shape):
     """Of a bare function: only ``d_vocab`` and ``n_ctx`` are known."""
 
-    def __init__(self, d_vocab: int, n_ctx: int) -> None:
-        vars(self).update(d_vocab=d_vocab, n_ctx=n_ctx)
+    def __init__(self, d_vocab: int, n_ctx: int, reason: str) -> None:
+        vars(self).update(d_vocab=d_vocab, n_ctx=n_ctx, _reason=reason)
 
     def __getattr__(self, name: str) -> Any:
         if name in {field.name for field in fields(Shape)}:
-            raise NotApplicableError(NO_INTERNALS)
+            raise NotApplicableError(self._reason)
         raise AttributeError(name)
 
     def __repr__(self) -> str:
@@ -43,8 +41,10 @@ class FunctionRunner(Runner):
         n_ctx: int,
         *,
         device: str | torch.device | None = None,
+        reason: str = NO_INTERNALS,
     ) -> None:
-        self.function, self.shape = function, _OuterShape(d_vocab, n_ctx)
+        self.function, self.no_internals = function, reason
+        self.shape = _OuterShape(d_vocab, n_ctx, reason)
         if device is None and isinstance(function, torch.nn.Module):
             device = next((parameter.device for parameter in function.parameters()), None)
         self.device = torch.device(device or "cpu")

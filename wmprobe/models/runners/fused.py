@@ -1,6 +1,6 @@
 """The runner on the fused forward pass, which is the fast one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cache, partial
 from typing import Self
@@ -12,6 +12,7 @@ from wmprobe.models import adapter
 from wmprobe.models.config import ModelConfig
 from wmprobe.models.fused import Fused, KeyValueCache
 from wmprobe.models.runners.base import Decoder, Padding, Runner, Shape, bound_to
+from wmprobe.models.runners.hooks import HookRunner
 from wmprobe.models.sites import (
     LOGITS,
     SOURCE_SITES,
@@ -49,6 +50,13 @@ class FusedRunner(Runner):
     @property
     def model(self) -> adapter.TransformerModel:
         return self._model()
+
+    def hooked(self, hooks: Sequence[adapter.Hook]) -> Runner:
+        if not hooks:
+            return self
+        runner = HookRunner(self.model, hooks).edited(self.edits)
+        runner.pad_token = self.pad_token
+        return runner
 
     def _logits(
         self, tokens: Tensor, start: int, edits: BoundEdits, padding: Padding | None

@@ -9,10 +9,7 @@ from torch import Tensor
 
 from wmprobe.models import adapter
 from wmprobe.models.runners.base import Padding, Runner, Shape, require_no_padding
-from wmprobe.models.sites import (
-    At,
-    BoundEdits,
-)
+from wmprobe.models.sites import BoundEdits
 
 _TOKENS_EMBEDDED_AT_ONCE = 16_384
 
@@ -51,15 +48,11 @@ class HookRunner(Runner):
         )
         distinct, rows = tokens.unique(return_inverse=True)
         places, columns = positions.unique(return_inverse=True)
-        width, found = int(places[-1]) + 1, []
-
-        def keep(stream: Tensor, at: At) -> Tensor:
-            found.append(stream[:, places, 0].float())
-            return stream
-
-        plain = HookRunner(self._model)
-        for part in distinct.split(max(1, _TOKENS_EMBEDDED_AT_ONCE // width)):
-            plain.watch(part[:, None].repeat(1, width), {("resid_pre", 0): keep})
+        width, plain = int(places[-1]) + 1, HookRunner(self._model)
+        found = [
+            plain.read(part[:, None].repeat(1, width), ("resid_pre", 0))[:, places].float()
+            for part in distinct.split(max(1, _TOKENS_EMBEDDED_AT_ONCE // width))
+        ]
         return torch.cat(found)[rows, columns]
 
     def mlp(self, layer: int, stream: Tensor) -> Tensor:

@@ -76,7 +76,7 @@ def trace(job: Job) -> Tables:
 @lru_cache(maxsize=1)
 def _loaded(name: str, weights: str, device: str) -> Any:
     """``weights`` is the fingerprint, so that a folder that has changed is loaded again."""
-    from wmprobe.models.adapter import load_pretrained
+    from wmprobe.models.lens import load_pretrained
     from wmprobe.models.devices import choose_device
 
     hub.unload(_loaded)

@@ -8,6 +8,7 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
+from wmprobe.errors import UserError
 from wmprobe.models.config import ModelConfig
 from wmprobe.models.importing.layouts.base import (
     Converted,
@@ -17,6 +18,7 @@ from wmprobe.models.importing.layouts.base import (
     require_weights,
     required_heads,
 )
+from wmprobe.models.importing.layouts.hooked import fold_attention_settings
 from wmprobe.models.weights import Weights
 
 _GPT_NAMES = {
@@ -29,9 +31,18 @@ _GPT_NAMES = {
     r"\.mlp\.0\.": ".mlp.c_fc.",
     r"\.mlp\.2\.": ".mlp.c_proj.",
 }
+_ANOTHER_ATTENTION = re.compile(
+    r"(use_)?(rope|rotary|alibi|sliding_window|attention_window|local_attn|n_unmasked|mup)(_\w+)?"
+)
 
 
 def from_gpt(given: Weights, settings: Mapping[str, Any]) -> Converted:
+    for name, value in settings.items():
+        if value and _ANOTHER_ATTENTION.fullmatch(str(name)):
+            raise UserError(
+                f"The setting {name}={value!r} is no part of a plain GPT, and would be lost. Load "
+                "the model yourself, and pass it to wmprobe.wrap."
+            )
     named, assumed = _in_gpt_names(given), []
     if ("wte.weight" in named) != ("lm_head.weight" in named):
         table = named.get("wte.weight", named.get("lm_head.weight"))
@@ -69,7 +80,9 @@ def from_gpt(given: Weights, settings: Mapping[str, Any]) -> Converted:
         if _kind(bias) in biased if stated is None else stated:
             expected[bias] = shape[:1]
     require_shapes(named, expected)
-    return Converted(_gpt_weights(named, config), config, "GPT", assumed)
+    weights = _gpt_weights(named, config)
+    fold_attention_settings(weights, config, settings)
+    return Converted(weights, config, "GPT", assumed)
 
 
 def _kind(name: str) -> str:

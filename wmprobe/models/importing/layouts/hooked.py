@@ -79,7 +79,7 @@ def from_hooked(named: Weights, given: Mapping[str, Any]) -> Converted:
     foldable = _foldable(named, config)
     require_shapes(named, shapes(config) | foldable)
     _fold_into_mlp_outputs(named, foldable)
-    _fold_attention_settings(named, config, settings)
+    fold_attention_settings(named, config, settings)
     return Converted(named, config, "HookedTransformer", assumed)
 
 
@@ -135,7 +135,7 @@ def _fold_into_mlp_outputs(named: Weights, names: Iterable[str]) -> None:
             named[f"{mlp}.b_out"] = named[f"{mlp}.b_out"] + vector @ named[f"{mlp}.W_out"]
 
 
-def _fold_attention_settings(
+def fold_attention_settings(
     named: Weights, config: ModelConfig, settings: Mapping[str, Any]
 ) -> None:
     """Another scale of the scores, or another pairing of rotary dimensions, is the same model as
