@@ -21,6 +21,8 @@ from wmprobe.models.weights import Weights
 
 ADAPTER = "adapter_config.json"
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "merges.txt")
+_WRAPPERS = {r"^module\.": "", r"_orig_mod\.": ""}
+"""What ``DataParallel`` and ``torch.compile`` put in the names of weights."""
 _AS_WE_RUN_IT = {"dtype": torch.float32, "attn_implementation": "eager"}
 
 
@@ -55,7 +57,8 @@ def read_model(name: str, *, revision: str | None = None) -> Any:
             )
     try:
         with loading(name):
-            return _whole(AutoModelForCausalLM, name, revision=revision, trust_remote_code=False)
+            options = {"revision": revision, "trust_remote_code": False, "key_mapping": _WRAPPERS}
+            return _whole(AutoModelForCausalLM, name, **options)
     except UserError as error:
         raise UserError(str(error) if name in str(error) else f"{name}: {error}") from error
 

@@ -209,6 +209,8 @@ def _attention_weights(runner: BridgeRunner) -> Faults:
         heads = [shape.heads_at(site) for site in "qkvz"]
         if [len(matrix) for matrix in matrices] != heads or {m.ndim for m in matrices} != {3}:
             faults[layer] = "they are not split by head"
+        if bridging.own_code(runner.model.blocks[layer].attn):
+            faults[layer] = "a hook or a replaced part adds to what they compute"
     return faults
 
 

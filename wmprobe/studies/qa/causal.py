@@ -76,8 +76,8 @@ def trace(job: Job) -> Tables:
 @lru_cache(maxsize=1)
 def _loaded(name: str, weights: str, device: str) -> Any:
     """``weights`` is the fingerprint, so that a folder that has changed is loaded again."""
-    from wmprobe.models.lens import load_pretrained
     from wmprobe.models.devices import choose_device
+    from wmprobe.models.lens import load_pretrained
 
     hub.unload(_loaded)
     return load_pretrained(name, device=str(choose_device(device)))
