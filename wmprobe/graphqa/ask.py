@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from wmprobe.activity import counted
+from wmprobe.arguments import checked
 from wmprobe.graphqa.ask_journal import append_reply, drop_unfinished_line, read_replies
 from wmprobe.graphqa.backends import Backend, Reply, Request, Sampling
 from wmprobe.graphqa.backends.base import ANSWERED, guess_tokens
@@ -42,6 +43,7 @@ class _Draw:
         return Request(self.trial.prompt, int(self.key[:8], 16) >> 1)
 
 
+@checked
 def build_trials(
     queries: Iterable[Question],
     pool: Pool,

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice, require_positive
 from wmprobe.graphqa.ask import ask_trials, build_trials, count_tokens, sample_queries
 from wmprobe.graphqa.ask_scores import doubts, edge_count_hits, score_replies
@@ -41,9 +42,10 @@ class Answers(Result):
     warnings: Sequence[str]
 
 
+@checked
 def ask_model(
     questions: str | Path | Iterable[Question],
-    model: str | Model | Backend,
+    model: str | Path | Model | Backend,
     *,
     out: str | Path,
     selection: Selection | None = None,
@@ -94,8 +96,10 @@ def ask_model(
     pool = with_own_ids(
         read_questions(questions) if isinstance(questions, str | Path) else questions
     )
-    queries = _queries(pool, tasks, limit, seed)
-    model = Model(name=model) if isinstance(model, str) else model
+    queries = _queries(pool, [tasks] if isinstance(tasks, str) else tasks, limit, seed)
+    model = Model(name=str(model)) if isinstance(model, str | Path) else model
+    if not isinstance(model, Model | Backend):
+        raise UserError(f"model must be a name, a folder, a Model or a Backend, not {model!r:.80}.")
     backend = open_backend(model) if isinstance(model, Model) else model
     ranked = selection.order != "random"
     name = model.name if isinstance(model, Model) else type(model).__name__

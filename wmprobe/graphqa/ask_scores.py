@@ -102,14 +102,9 @@ def paired_gain(treated: pd.DataFrame, control: pd.DataFrame) -> stats.Estimate:
         for rows in (treated, control)
     )
     shared = after.index.intersection(before.index)
-    change = after.correct[shared].astype(float) - before.correct[shared].astype(float)
-    value, low, high = stats.mean(change, groups=after.graph[shared])
-    if np.isnan(low):
-        return stats.Estimate(value, nan, nan)
-    # A few questions that all agree cannot rule out a share that would go the other way.
-    unseen = stats.binomial(0.0, len(shared)).ci_high
-    low, high = min(low, value - unseen * (1 + value)), max(high, value + unseen * (1 - value))
-    return stats.Estimate(value, low, high)
+    return stats.difference(
+        after.correct[shared], before.correct[shared], groups=after.graph[shared]
+    )
 
 
 def _one_answer(kept: pd.DataFrame) -> str | None:

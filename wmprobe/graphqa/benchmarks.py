@@ -12,6 +12,7 @@ from typing import Literal
 
 import pandas as pd
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice
 from wmprobe.graphqa.question import BANDS, Problem, Question, answer_text
 from wmprobe.graphqa.shared_graph import draw_problems, draw_shared_graph
@@ -55,6 +56,7 @@ class _Request:
         return any(BANDS[band][0] <= nodes <= BANDS[band][1] for band in self.bands)
 
 
+@checked
 def generate_benchmark(
     name: Benchmark,
     *,
@@ -80,6 +82,7 @@ def generate_benchmark(
         max_nodes: Draw no larger graphs, for a short context window.
     """
     require_choice("benchmark", name, BENCHMARKS)
+    tasks, bands = ([given] if isinstance(given, str) else given for given in (tasks, bands))
     for task in tasks or ():
         require_choice(f"{name} task", task, BENCHMARK_TASKS[name])
     for band in bands or ():

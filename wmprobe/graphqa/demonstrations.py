@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice
 from wmprobe.graphqa.question import BANDS, Graph, Problem, Question
 from wmprobe.graphqa.tasks import TASK_GROUPS, TASKS
@@ -51,6 +52,7 @@ class Selection(Settings):
         return self
 
 
+@checked
 def equivalent(a: Problem, b: Problem) -> bool:
     """Whether two questions ask the same, whatever their wording and their order of edges.
 
@@ -83,6 +85,7 @@ class Pool:
         encoder: From texts to an array ``[text, dimension]``; needed to choose by similarity.
     """
 
+    @checked
     def __init__(self, questions: Iterable[Question], *, encoder: Encoder | None = None) -> None:
         self._questions = [question for question in questions if question.truth is not None]
         self._encoder = encoder
@@ -92,6 +95,7 @@ class Pool:
         for question in self._questions:
             self._by_graph[question.graph_id].append(question)
 
+    @checked
     def choose(
         self, query: Question, selection: Selection, *, seed: int = 0
     ) -> tuple[Question, ...]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from wmprobe.arguments import checked
 from wmprobe.graphqa.parsing import asks_for_path, parse_problem, parse_question
 from wmprobe.graphqa.question import Answer, Question, answer_text
 from wmprobe.graphqa.records import Record, read_records
@@ -19,6 +20,7 @@ LABEL_KEYS = ("answer", "label")
 _NAMED_ANSWERS: dict[str, Answer] = {"Yes": True, "No": False}
 
 
+@checked
 def write_questions(
     path: Path | str,
     questions: Iterable[Question],
@@ -39,6 +41,7 @@ def write_questions(
     write_atomic(path, "".join(lines))
 
 
+@checked
 def read_questions(path: Path | str, *, seconds: float = SECONDS) -> list[Question]:
     """Read our own, GraphInstruct's or NLGraph's file. A published label never becomes a truth.
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 import pandas as pd
 
+from wmprobe.arguments import checked
 from wmprobe.graphqa.ask_scores import accuracy
 from wmprobe.graphqa.backends.base import ANSWERED, ENDINGS, UNANSWERED, Status
 from wmprobe.graphqa.parsing import parse_question
@@ -43,6 +44,7 @@ class Grade:
     truth: Answer | None
 
 
+@checked
 def grade(question: Question | str, response: str, *, seconds: float = SECONDS) -> Grade:
     """Find the final answer in a reply and check it. Any valid order or path is right.
 
@@ -83,6 +85,7 @@ def _verdict(question: Question, claim: Claim) -> Verdict:
     return "correct" if is_right(question, claim.answer) else "wrong"
 
 
+@checked
 def grade_file(path: Path | str, *, seconds: float = SECONDS) -> pd.DataFrame:
     """Grade a file of replies, each as :func:`grade` does.
 

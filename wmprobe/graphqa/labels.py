@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from wmprobe.arguments import checked
 from wmprobe.graphqa.files import LABEL_KEYS, question_of
 from wmprobe.graphqa.grading import grade
 from wmprobe.graphqa.question import Question, answer_text
@@ -14,6 +15,7 @@ from wmprobe.graphqa.tasks import SECONDS, find_solution
 _AGREES = {"correct": True, "wrong": False}
 
 
+@checked
 def audit(path: Path | str, *, seconds: float = SECONDS) -> pd.DataFrame:
     """Check a file's published labels against computed truths.
 

@@ -6,11 +6,13 @@ from math import nan
 
 import networkx as nx
 
+from wmprobe.arguments import checked
 from wmprobe.graphqa.grading import is_right
 from wmprobe.graphqa.question import Question
 from wmprobe.graphqa.tasks import TASKS, find_solution
 
 
+@checked
 def leaks(query: Question, demonstrations: Sequence[Question]) -> bool:
     """Whether worked solutions on the query's own graph settle it without reading its edges.
 
@@ -27,6 +29,7 @@ def leaks(query: Question, demonstrations: Sequence[Question]) -> bool:
     return any(_settles_whole(query, demonstration) for demonstration in shown)
 
 
+@checked
 def copy_score(query: Question, demonstrations: Sequence[Question]) -> float:
     """The chance of being right by repeating the answer of one demonstration, picked at random.
 

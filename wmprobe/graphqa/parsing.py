@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 from wmprobe.graphqa.question import Graph, Problem, Question, Span
 from wmprobe.graphqa.tasks import SECONDS, TASKS, solve
@@ -60,6 +61,7 @@ class _Listed(NamedTuple):
     span: Span
 
 
+@checked
 def parse_question(text: str, *, id: str = "", seconds: float = SECONDS) -> Question:
     """Read a question and compute its truth. In a prompt with demonstrations, read the last.
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from wmprobe.arguments import checked
 from wmprobe.graphqa.question import Question, Span, answer_text
 from wmprobe.graphqa.tasks import worked_solution
 
@@ -50,6 +51,7 @@ class Prompt:
     prefix: int
 
 
+@checked
 def build_prompt(
     query: Question, demonstrations: Sequence[Question] = (), *, worked: bool = True
 ) -> Prompt:

@@ -1,10 +1,12 @@
 """Language models that answer prompts: a local Hugging Face model, or a server."""
 
+from wmprobe.arguments import checked
 from wmprobe.graphqa.backends.base import Backend, Model, Reply, Request, Sampling
 
 __all__ = ["Backend", "Model", "Reply", "Request", "Sampling", "open_backend"]
 
 
+@checked
 def open_backend(model: Model) -> Backend:
     """The backend for a model. Nothing is loaded or sent until it is asked.
 

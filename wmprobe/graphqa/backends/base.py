@@ -3,7 +3,7 @@
 import re
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol, runtime_checkable
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
@@ -139,6 +139,7 @@ class Reply:
     system_fingerprint: str | None = field(default=None, compare=False)
 
 
+@runtime_checkable
 class Backend(Protocol):
     """Implement this to ask any other kind of model."""
 

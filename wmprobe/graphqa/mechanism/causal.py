@@ -8,6 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 import torch
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_positive
 from wmprobe.graphqa.ask import Trial
 from wmprobe.graphqa.demonstrations import Encoder
@@ -41,6 +42,7 @@ class Traces:
     demonstrations: pd.DataFrame
 
 
+@checked
 def trace_questions(
     model: adapter.TransformerModel,
     trials: Iterable[Trial],

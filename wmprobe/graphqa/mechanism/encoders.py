@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_positive
 from wmprobe.graphqa.backends import hub
 
@@ -22,6 +23,7 @@ class TextEncoder:
     MiniLM was tuned for.
     """
 
+    @checked
     def __init__(self, name: str = DEFAULT_ENCODER, *, layer: int = -1, window: int = 256) -> None:
         require_positive(window=window)
         self._name, self._layer, self._window = name, layer, window

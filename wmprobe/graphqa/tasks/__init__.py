@@ -2,6 +2,7 @@
 
 from string import ascii_lowercase
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice
 from wmprobe.graphqa.question import Answer, Graph, Problem, Question, answer_text
 from wmprobe.graphqa.tasks.base import Deadline, OutOfTime, Solution, Task
@@ -42,6 +43,7 @@ TASK_GROUPS = {
 """Groups 1 and 2 of Table 6 in "Formulating and Unveiling In-Context Learning over Graphs"."""
 
 
+@checked
 def pose(problem: Problem, *, id: str = "", seconds: float = SECONDS) -> Question:
     """Put a problem in our words and compute its truth.
 
@@ -63,6 +65,7 @@ def pose(problem: Problem, *, id: str = "", seconds: float = SECONDS) -> Questio
     )
 
 
+@checked
 def solve(problem: Problem, *, seconds: float = SECONDS) -> Answer | None:
     """The exact answer, or None (undecided) if the solver runs out of time.
 
@@ -86,6 +89,7 @@ def find_solution(problem: Problem, *, seconds: float = SECONDS) -> Solution | N
         return None
 
 
+@checked
 def worked_solution(problem: Problem, *, seconds: float = SECONDS) -> str:
     """A demonstration's answer: the reasoning, then ``###`` and the answer on the last line.
 
