@@ -47,9 +47,6 @@ def binomial(observed: float, trials: float) -> Estimate:
     return Estimate(observed, float(low), float(high))
 
 
-wilson = binomial
-
-
 def share(hits: ArrayLike, *, groups: ArrayLike, seed: int = 0) -> Estimate:
     """The share of trials that succeeded, where those of a group may depend on each other.
 

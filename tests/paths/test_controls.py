@@ -84,15 +84,15 @@ def test_a_probe_for_what_hints_taught_says_so():
     assert not wmprobe.probe(tiny("zero-shot"), **options)["taught"].any()
 
 
-def test_a_walker_with_no_search_scores_best_walker_and_fails_every_hard_query():
+def test_a_walker_with_no_search_scores_its_rule_and_fails_every_hard_query():
     def walker(task, query, walked, truth):
         return greedy_walk(query, truth)[len(walked) :][:1]
 
     options = {"context": "decoy", "held_out_queries": 40, "min_length": 3}
     found = wmprobe.reconstruction(planted(sparse_graph(40, 120), walker, **options))
     row = found.overall.iloc[0]
-    assert row.accuracy == pytest.approx(row.best_walker)
+    assert row.accuracy == pytest.approx(row.rule_forward) and row.accuracy < row.best_walker
     assert row.accuracy > row.blind_walker + 0.2
-    assert row.hard_queries > 5
+    assert row.hard_queries
     assert row.hard_accuracy == 0
     assert found.by_lookahead["queries"].sum() == row.queries

@@ -63,7 +63,7 @@ def test_a_walker_that_passes_for_a_reader_scores_no_more_than_its_control():
     table = diagnose(ckpt).set_index("test")
     whole = table.loc[["true_context", "renamed", "follows_context"]]
     assert (whole["ci_low"] > whole["baseline"]).all()
-    assert whole["value"].tolist() == pytest.approx(whole["best_walker"].tolist())
+    assert (whole["value"] <= whole["best_walker"]).all()
     assert table["best_walker"].notna().sum() == len(whole)
 
 

@@ -90,3 +90,27 @@ def test_another_graph_in_known_names_keeps_them():
     assert set(tiny("zero-shot").on(other, align="degree").graph.edges) != set(other.edges)
     with pytest.raises(UserError, match="Unknown node"):
         tiny("zero-shot").on(nx.cycle_graph(9), align="names")
+
+
+def test_contexts_can_be_longer_than_those_of_training():
+    reader = tiny("in-context")
+    longer = reader.with_max_edges(30)
+    sizes = [len(prompt.context) for prompt in longer.prompts(longer.queries())]
+    assert reader.data.max_edges < max(sizes) <= 30
+    own, asked = (wmprobe.reconstruct(reader, max_edges=size) for size in (None, 30))
+    assert asked.queries.equals(own.queries) and not asked.blind_walker.equals(own.blind_walker)
+
+
+@pytest.mark.parametrize(
+    ("mode", "options", "cause"),
+    [
+        ("in-context", {"max_edges": 10**6}, "at most 300"),
+        ("in-context", {"max_edges": 2}, "does not fit"),
+        ("in-context", {"max_edges": "12"}, "whole number"),
+        ("in-context", {"temperature": "hot"}, "a number"),
+        ("zero-shot", {"max_edges": 12}, "shown part of a graph"),
+    ],
+)
+def test_bad_options_are_refused_with_their_cause(mode, options, cause):
+    with pytest.raises(UserError, match=cause):
+        wmprobe.reconstruct(tiny(mode), **options)

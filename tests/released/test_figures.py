@@ -9,6 +9,8 @@ from tests.released import record
 TOLERANCE = 0.003
 FITTED = 0.03
 """Another processor may turn one example of a fitted probe or edit."""
+CORRECTED = ("ci_low", "ci_high")
+"""The released intervals were too narrow. Nor had a zero-shot model's accuracy a control."""
 
 
 def assert_as_released(result, released, tolerance=TOLERANCE):
@@ -19,6 +21,9 @@ def assert_as_released(result, released, tolerance=TOLERANCE):
         now = record.excerpt(table)
         assert now["rows"] == before["rows"], name
         for column, values in before["columns"].items():
+            assert column in now["columns"], f"{name}.{column}"
+            if column.endswith(CORRECTED) or (column == "control" and not any(values)):
+                continue
             expected = [
                 pytest.approx(v, rel=tolerance, abs=tolerance) if isinstance(v, float) else v
                 for v in values

@@ -3,6 +3,7 @@
 from random import Random
 
 import networkx as nx
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -32,7 +33,8 @@ def test_a_fork_that_misleads_one_end_does_not_mislead_the_other():
 def test_a_fork_at_each_end_is_hard_and_luck_gets_three_in_four():
     known, rules, rng = Known(FORK + BACK_FORK + PATH), Rules(EXACT), Random(0)
     assert rules.is_hard(QUERY, known, known.onward)
-    assert 0.7 < sum(rules.luck(QUERY, known, known.onward, rng) for _ in range(100)) / 100 < 0.8
+    lucky, contrary = np.mean([rules.others(QUERY, known, known.onward, rng) for _ in range(99)], 0)
+    assert 0.7 < lucky < 0.8 and contrary == 1
 
 
 def test_the_end_of_a_training_answer_shows_the_way():

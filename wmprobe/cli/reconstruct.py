@@ -20,6 +20,8 @@ _SHOWN = [
     "accuracy",
     "ci_low",
     "ci_high",
+    "blind_walker",
+    "best_walker",
     "no_path_accuracy",
     "missing_edges",
     "oracle_missing_edges",
@@ -49,9 +51,17 @@ def reconstruct(
         bool,
         typer.Option("--balanced", help="Accuracy by lookahead, on contexts that balance it."),
     ] = False,
+    max_edges: Annotated[
+        int | None,
+        typer.Option(min=1, help="Edges in a context, whatever the model was trained on."),
+    ] = None,
+    rules: Annotated[
+        bool,
+        typer.Option("--rules", help="Against rules with no model: does it solve the task?"),
+    ] = False,
 ) -> Found:
     """Path accuracy, and the edges that the answers miss or invent, by length."""
-    if implied and (temperature or balanced or split != "test"):
+    if implied and (temperature or balanced or max_edges or rules or split != "test"):
         raise UserError("The map is sampled at a temperature of 1, from no split or context.")
     model = asked_about(shared.load(), graph, align, shared.seed, graph_options)
     if implied:
@@ -61,6 +71,21 @@ def reconstruct(
         return Found(found.summary, drawn=found)
     from wmprobe.paths.reconstruction import measure as reconstruction
 
+    if rules:
+        from wmprobe.paths.reconstruction.verdict import solving
+
+        if walks or length:
+            raise UserError("--rules is for tasks that ask for paths, and has no walks or length.")
+        table = reconstruction.reconstruction(
+            reconstruction.with_contexts(model, balanced=balanced, max_edges=max_edges),
+            split=as_choice(split),
+            temperature=temperature,
+            seed=shared.seed,
+        ).against_rules
+        answer = solving(table)
+        return Found(
+            table, verdict=f"Solves the task? {answer.word.capitalize()}. {answer.sentence}"
+        )
     table = reconstruction.reconstruct(
         model,
         split=as_choice(split),
@@ -69,6 +94,7 @@ def reconstruct(
         walks=walks,
         length=length,
         balanced=balanced,
+        max_edges=max_edges,
     )
-    shown = _SHOWN + ["blind_walker", "dead_end_walker"] * model.in_context
+    shown = [name for name in _SHOWN if model.in_context or name != "blind_walker"]
     return Found(table, shown if model.data.asks_paths and not balanced else None)

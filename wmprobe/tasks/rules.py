@@ -23,6 +23,7 @@ from wmprobe.tasks.verdicts import Query, Successors, successors
 from wmprobe.tasks.walkers import arrives, greedy_walk, guided_walk, listings
 
 RULES = ("forward", "backward", "tails", "fitted_forward", "fitted_backward", "either")
+OTHERS = ("lucky", "contrary")
 _FEATURES, _STAGES = 12, 3
 """The fitted policy has weights of its own for two, three, and more steps left."""
 _MOST_OPTIONS = 16
@@ -102,6 +103,10 @@ class _Heading:
         own = weights[int(self.back)].tolist()
         return self.best(lambda w, v: sum(map(mul, own[self.stage(w)], self.features(w, v))))
 
+    def contrarily(self) -> list[Node]:
+        listed = self.known.listed
+        return self.best(lambda w, v: (*self.promise(len(w), v), -listed[v]))
+
     def by_luck(self, luck: Random) -> list[Node]:
         return self.best(lambda w, v: (*self.promise(len(w), v), luck.random()))
 
@@ -138,30 +143,37 @@ class Rules:
     def scores(self, query: Query, known: Known, truth: Successors) -> list[bool]:
         """Whether each of :data:`RULES` answers a query that has a path."""
         walks = list(self.walks(query, known))
-        kept = next((walk for walk in walks if self.answers(query, walk, known.onward)), [])
-        return [self.answers(query, walk, truth) for walk in (*walks, kept)]
+        kept = next((w for w in walks if is_answer(query, w, known.onward, self.task)), [])
+        return [is_answer(query, walk, truth, self.task) for walk in (*walks, kept)]
 
     def is_hard(self, query: Query, known: Known, truth: Successors) -> bool:
-        """Whether every rule fails a query that has a path."""
-        return not any(self.answers(query, walk, truth) for walk in self.walks(query, known))
+        """Whether a search of the known edges answers the query, and every rule fails it."""
+        if any(is_answer(query, walk, truth, self.task) for walk in self.walks(query, known)):
+            return False
+        return self.task.solvable(query, known.onward) and (
+            not self.task.counts_steps or self.task.measured(query, known.onward) == query
+        )
 
-    def luck(self, query: Query, known: Known, truth: Successors, rng: Random) -> float:
-        """How often a walker that tries both ends is right, if it breaks its ties at random.
+    def others(self, query: Query, known: Known, truth: Successors, rng: Random) -> list[float]:
+        """How often each of :data:`OTHERS` answers a query that has a path.
 
-        The hard queries are those on which the rules' own ties fell badly. This is what another
-        rule of their kind can expect there.
+        The hard queries are those on which the rules' habits fall badly, so a rule with other
+        habits answers many. Both try a walk from each end: ``lucky`` breaks its ties at random, and
+        ``contrary`` prefers the nodes that are listed least.
         """
         headings = _Heading.both(query, known, self.task)
-        tries = (
-            any(self.answers(query, heading.by_luck(rng), truth) for heading in headings)
-            for _ in range(_LUCKY_TRIES)
-        )
-        return sum(tries) / _LUCKY_TRIES
 
-    def answers(self, query: Query, walk: Sequence[Node], truth: Successors) -> bool:
-        """Whether a walk between the query's ends is right."""
-        fits = len(walk) == query.length + 1 if self.task.counts_steps else bool(walk)
-        return fits and all(v in truth.get(u, ()) for u, v in pairwise(walk))
+        def right(walk: Callable[[_Heading], list[Node]]) -> bool:
+            return any(is_answer(query, walk(heading), truth, self.task) for heading in headings)
+
+        lucky = sum(right(lambda heading: heading.by_luck(rng)) for _ in range(_LUCKY_TRIES))
+        return [lucky / _LUCKY_TRIES, right(_Heading.contrarily)]
+
+
+def is_answer(query: Query, walk: Sequence[Node], truth: Successors, task: PathTask) -> bool:
+    """Whether a walk between the query's ends is right, where ``length`` is as in ``truth``."""
+    fits = len(walk) == query.length + 1 if task.counts_steps else bool(walk)
+    return fits and all(v in truth.get(u, ()) for u, v in pairwise(walk))
 
 
 def _forks(heading: _Heading, rng: np.random.Generator) -> Iterator[tuple[int, list[list[float]]]]:

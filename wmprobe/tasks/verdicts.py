@@ -23,9 +23,14 @@ Successors = Mapping[Node, Collection[Node]]
 
 
 class Query(NamedTuple):
-    """A walk of ``length`` edges is wanted. ``graph`` says where, if there are several.
+    """A question to a model: a walk between two nodes is wanted.
 
-    In the tasks ``path`` and ``shortest``, ``length`` is the distance, which the model is not told.
+    Attributes:
+        source: The node at which the walk begins.
+        target: The node at which it ends.
+        length: Its edges. In the tasks ``path`` and ``shortest`` this is the distance, which the
+            model is not told.
+        graph: The graph's number, where there are several.
     """
 
     source: Node
@@ -69,6 +74,15 @@ def _fronts(query: Query, truth: Successors) -> list[set[Node]]:
 
 
 def is_reachable(query: Query, truth: Successors) -> bool:
+    """Is there a walk of exactly the query's length?
+
+    Args:
+        query: The two nodes, and the length.
+        truth: Where each node leads, such as a networkx graph's ``adj``.
+
+    Returns:
+        Whether such a walk joins the two nodes.
+    """
     return query.target in _fronts(query, truth)[-1]
 
 

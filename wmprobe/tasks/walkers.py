@@ -81,15 +81,6 @@ def greedy_walker_solves(
     return task.judge(query, PathReply.of(walk), truth) == CORRECT
 
 
-def walker_scores(query: Query, truth: Successors, *, task: PathTask = EXACT) -> list[float]:
-    """Of the blind walker, the one that avoids dead ends, and the greedy one."""
-    return [
-        walker_score(query, truth, avoid_dead_ends=False, task=task),
-        walker_score(query, truth, avoid_dead_ends=True, task=task),
-        greedy_walker_solves(query, truth, task=task),
-    ]
-
-
 def lookahead(query: Query, truth: Successors, *, task: PathTask = EXACT) -> int:
     """How many steps ahead a search from the source must see to make every choice surely.
 

@@ -1,6 +1,6 @@
 """Contexts that keep their shape and stop being true of the training graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import networkx as nx
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from wmprobe.graphs.source import Edge, Node
 from wmprobe.tasks.definitions import EXACT, PathTask
 from wmprobe.tasks.formats.base import Context
-from wmprobe.tasks.verdicts import Query, successors
+from wmprobe.tasks.verdicts import Query, Successors, successors
 
 _SWAPS = 24
 
@@ -30,12 +30,13 @@ def conflicting(
     graph: nx.Graph,
     rng: np.random.Generator,
     task: PathTask = EXACT,
+    truth: Callable[[Context], Successors] = successors,
 ) -> list[Edge] | None:
     """The context with nodes exchanged until no right answer in it is a walk of the graph; None
     if that fails. Its shape stays, so it is as easy to read as before."""
     edges, ends = list(context), query[:2]
     for attempt in range(_SWAPS):
-        real = successors(edge for edge in edges if graph.has_edge(*edge))
+        real = truth([edge for edge in edges if graph.has_edge(*edge)])
         shared = task.walk(query, real, rng)
         if shared is None:
             return edges

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import nan
 from os import PathLike
 from typing import Any
@@ -11,16 +11,21 @@ import numpy as np
 import pandas as pd
 
 from wmprobe import stats
+from wmprobe.arguments import checked
 from wmprobe.errors import require_positive
 from wmprobe.families import by_task
 from wmprobe.models.loading import as_subject
 from wmprobe.models.subject import Subject
+from wmprobe.paths.diagnosis import nulls
 from wmprobe.paths.diagnosis.altered_contexts import conflicting, on_other_nodes
+from wmprobe.paths.diagnosis.verdict import sourcing
+from wmprobe.paths.reconstruction.rivals import Rivals
 from wmprobe.results import drawn
+from wmprobe.tasks.answers import truths
 from wmprobe.tasks.formats.base import Context
+from wmprobe.tasks.prompts import PathPrompt
 from wmprobe.tasks.splits import SplitName
-from wmprobe.tasks.verdicts import CORRECT, PathReply, Query, Successors, successors
-from wmprobe.tasks.walkers import walker_scores
+from wmprobe.tasks.verdicts import CORRECT, PathReply, Query, Successors
 
 TESTS = (
     "true_context",
@@ -39,10 +44,18 @@ TESTS = (
     "follows_neither",
 )
 _RECALL = ("emptied_recalls", "unrelated_recalls", "follows_weights")
+_NULL = ("null", "gain_ci_low", "gain_ci_high")
+_PHRASES = {
+    "context": "reads the graph from its context",
+    "weights": "recalls the graph from its weights",
+    "both": "draws on both its context and its weights",
+    "neither": "shows no reliable source of answers",
+}
 Row = dict[str, Any]
 
 
 @drawn
+@checked
 @by_task("known")
 def diagnose(
     ckpt: Subject | str | PathLike[str],
@@ -70,7 +83,9 @@ def diagnose(
         A row a ``test``: a share (``value``) of ``trials``, with ``ci_low`` and ``ci_high``, and as
         ``baseline`` what following listed edges blindly gets. Whole answers in a context also have
         ``best_walker``, the best score with no model. Where a test cannot apply, ``note`` says
-        why. ``follows_context`` and ``follows_weights`` decide the question.
+        why. The three ``follows`` tests decide the question. Each has a ``null``: its share if the
+        answers that do not follow the other source were guesses. ``gain_ci_low`` and
+        ``gain_ci_high`` bound the paired lead over that.
 
         In the task ``walk`` the tests are ``reads``, ``recalls``, and the two ``follows`` tests by
         ``exposures``: how often the walk has left the current node.
@@ -85,9 +100,17 @@ def diagnose(
     if not prompts:
         rows, notes = {}, dict.fromkeys(TESTS, f"No {split} query has two or more edges.")
     elif not ckpt.in_context:
-        answers = _Answers(ckpt, asked, ckpt.replies(prompts), seed)
-        rows = {"emptied_recalls": answers.share(answers.right_on_graph())}
+        answers = _Answers(ckpt, prompts, ckpt.replies(prompts), seed)
+        right = answers.right_on_graph()
+        null = nulls.blind_on_graph(ckpt.paths, asked, answers.graphs, seed)
+        rows = {"emptied_recalls": answers.beside(right, null)}
         notes = dict.fromkeys(TESTS, "A zero-shot model takes no context.")
+    elif ckpt.own_examples:
+        # Each prompt brings another graph, so a right answer can only follow the context.
+        answers = _Answers(ckpt, prompts, ckpt.replies(prompts), seed)
+        rows = answers.against("true_context", Rivals(ckpt, seed=seed))
+        rows["follows_context"] = answers.shares(can_recall=False)["follows_context"]
+        notes = dict.fromkeys(TESTS, "The model is asked its own examples only.")
     else:
         rows = _in_context(ckpt, asked, [prompt.context or [] for prompt in prompts], rng, seed)
         if reason := _why_no_recall(ckpt):
@@ -96,13 +119,13 @@ def diagnose(
     blank = {"value": nan, "ci_low": nan, "ci_high": nan, "baseline": nan, "trials": 0}
     records = [{"test": test, **blank, **rows.get(test, {})} for test in TESTS]
     table = pd.DataFrame([r | {"note": None if r["trials"] else notes[r["test"]]} for r in records])
-    return table.reindex(columns=["test", *blank, "note", "best_walker"])
+    return table.reindex(columns=["test", *blank, "note", "best_walker", *_NULL])
 
 
 def _why_no_recall(ckpt: Subject) -> str | None:
     if ckpt.renamed:
         return "A renamed model never sees the nodes' own names, so it cannot recall the graph."
-    if ckpt.source.generator is not None:
+    if ckpt.fresh_graphs:
         return "A model trained on fresh graphs has no one graph to recall."
     return None
 
@@ -111,10 +134,11 @@ def _in_context(
     ckpt: Subject, asked: list[Query], own: list[Context], rng: np.random.Generator, seed: int
 ) -> dict[str, Row]:
     def ask(queries: Sequence[Query], contexts: Sequence[Context]) -> _Answers:
-        replies = ckpt.replies(ckpt.prompts(queries, contexts=contexts))
-        return _Answers(ckpt, queries, replies, seed)
+        prompts = ckpt.prompts(queries, contexts=contexts)
+        return _Answers(ckpt, prompts, ckpt.replies(prompts), seed)
 
-    rows = ask(asked, own).against("true_context", own)
+    rivals = Rivals(ckpt, seed=seed)
+    rows = ask(asked, own).against("true_context", rivals)
     emptied = ask(asked, [[]] * len(asked))
     rows["emptied_recalls"] = emptied.share(emptied.right_on_graph())
     if ckpt.format.no_path is not None:
@@ -126,41 +150,51 @@ def _in_context(
     )
     if _why_no_recall(ckpt) is None:
         # No model is trained on an empty context. One about other nodes has the usual shape.
-        kept = [i for i, q in enumerate(asked) if not task.solvable(q, successors(renamed[i]))]
+        kept = [i for i, q in enumerate(asked) if not task.solvable(q, ckpt.truth(renamed[i]))]
         unrelated = ask([asked[i] for i in kept], [renamed[i] for i in kept])
         rows["unrelated_recalls"] = unrelated.share(unrelated.right_on_graph())
-    rows |= replace(ask(moved, renamed), originals=asked).against("renamed", renamed)
+    rows |= replace(ask(moved, renamed), originals=asked).against("renamed", rivals)
     rewired = [
-        conflicting(q, c, ckpt.graphs[q.graph], rng, task) for q, c in zip(asked, own, strict=True)
+        conflicting(q, c, ckpt.graphs[q.graph], rng, task, ckpt.truth)
+        for q, c in zip(asked, own, strict=True)
     ]
     contexts = list(filter(None, rewired))
     torn = ask([query for query, edges in zip(asked, rewired, strict=True) if edges], contexts)
-    reads = torn.right(list(map(successors, contexts)))
-    recalls = torn.right_on_graph() & (_why_no_recall(ckpt) is None)
-    rows |= torn.against("follows_context", contexts)
-    return rows | {
-        "follows_weights": torn.share(recalls),
-        "follows_neither": torn.share(~(reads | recalls)),
-    }
+    rows |= torn.against("follows_context", rivals)
+    for test, row in torn.shares(can_recall=_why_no_recall(ckpt) is None).items():
+        rows[test] = row | rows.get(test, {})
+    return rows
 
 
 @dataclass(frozen=True)
 class _Answers:
     ckpt: Subject
-    queries: Sequence[Query]
+    prompts: Sequence[PathPrompt]
     replies: Sequence[PathReply]
     seed: int
     originals: Sequence[Query] = ()
     """The queries before renaming, which say what belongs together."""
 
-    def right(self, truths: Sequence[Successors]) -> np.ndarray:
+    @cached_property
+    def queries(self) -> list[Query]:
+        return [prompt.query for prompt in self.prompts]
+
+    @cached_property
+    def contexts(self) -> list[Successors]:
+        return truths(self.prompts, self.ckpt.graphs)
+
+    @cached_property
+    def graphs(self) -> list[Successors]:
+        return truths([replace(p, context=None) for p in self.prompts], self.ckpt.graphs)
+
+    def right(self, edges: Sequence[Successors]) -> np.ndarray:
         """Every query has a path where it was drawn, so a refusal is never right."""
-        verdicts = map(self.ckpt.paths.judge, self.queries, self.replies, truths)
+        verdicts = map(self.ckpt.paths.judge, self.queries, self.replies, edges)
         rows = zip(self.replies, verdicts, strict=True)
         return np.array([r.path is not None and v == CORRECT for r, v in rows], dtype=bool)
 
     def right_on_graph(self) -> np.ndarray:
-        return self.right([self.ckpt.graphs[query.graph].adj for query in self.queries])
+        return self.right(self.graphs)
 
     def share(
         self, hits: Any, owners: Sequence[int] | None = None, baselines: Sequence[float] = ()
@@ -172,50 +206,62 @@ class _Answers:
         baseline = float(np.mean(baselines)) if baselines else nan
         return estimate._asdict() | {"baseline": baseline, "trials": len(hits)}
 
-    def against(self, test: str, contexts: Sequence[Context]) -> dict[str, Row]:
+    def beside(self, hits: np.ndarray, null: np.ndarray) -> Row:
+        """A share, and its paired lead over each answer's chance."""
+        groups = self.ckpt.units(self.queries)
+        _, *lead = stats.difference(hits, null, groups=groups, seed=self.seed)
+        chance = float(null.mean()) if len(null) else nan
+        return self.share(hits) | dict(zip(_NULL, (chance, *lead), strict=True))
+
+    def shares(self, *, can_recall: bool) -> dict[str, Row]:
+        """Where the context and the graph have no right answer in common."""
+        reads, recalls = self.right(self.contexts), self.right_on_graph() & can_recall
+        guessed = nulls.guessed(
+            self.ckpt.paths, self.queries, self.contexts, self.graphs, self.seed
+        )
+        guessed[:, nulls.GRAPH] *= can_recall
+        blind = np.full(len(reads), 1 - guessed[0].sum())
+        return {
+            "follows_context": self.beside(reads, nulls.by_chance(guessed, nulls.CONTEXT, recalls)),
+            "follows_weights": self.beside(recalls, nulls.by_chance(guessed, nulls.GRAPH, reads)),
+            "follows_neither": self.beside(~(reads | recalls), blind),
+        }
+
+    def against(self, test: str, rivals: Rivals) -> dict[str, Row]:
         """Whole answers, steps at forks and forced steps, with the contexts as the truth."""
-        truths, task = list(map(successors, contexts)), self.ckpt.paths
+        task = self.ckpt.paths
         steps: dict[str, list[tuple[bool, int, float]]] = {"forks": [], "forced": []}
         for owner, (query, reply) in enumerate(zip(self.queries, self.replies, strict=True)):
-            for fork, right, chance in task.choices(query, reply, truths[owner]):
+            for fork, right, chance in task.choices(query, reply, self.contexts[owner]):
                 steps["forks" if fork else "forced"].append((right, owner, chance))
         rows = {f"{test}_{k}": self.share(*zip(*v, strict=True)) for k, v in steps.items() if v}
-        walkers = list(map(partial(walker_scores, task=task), self.queries, truths))
-        whole = self.share(self.right(truths), baselines=[blind for blind, *_ in walkers])
-        whole["best_walker"] = pd.DataFrame(walkers, dtype=float).mean().max()
+        walkers = rivals.scores(self.prompts)
+        whole = self.share(self.right(self.contexts), baselines=list(walkers["blind_walker"]))
+        whole["best_walker"] = walkers.mean().max()
         return rows | {test: whole}
-
-
-def diagnosis_verdict(table: pd.DataFrame) -> str:
-    """Names one source only for over half of the answers, by the lower end of the interval."""
-    low = table.set_index("test")["ci_low"].astype(float)
-    if low["follows_context"] > 0.5:
-        return "reads the graph from its context"
-    if low["follows_weights"] > 0.5:
-        return "recalls the graph from its weights"
-    if low["follows_context"] > 0.1 and low["follows_weights"] > 0.1:
-        return "draws on both its context and its weights"
-    return "shows no reliable source of answers"
 
 
 def path_sentence(table: pd.DataFrame, *, name: str) -> str:
     """The verdict, and the figures behind it."""
-    rows = table.set_index("test")
-    value, tried = rows["value"].astype(float), rows["trials"] > 0
-    if tried["emptied_recalls"] and not tried["true_context"]:
-        return (
-            f"The {name} takes no context, so the {value['emptied_recalls']:.0%} of paths that it "
-            "finds come from its weights."
-        )
-    if not tried["follows_context"]:
+    if "null" not in table:
+        return f"The {name} was diagnosed with no null. Diagnose it again, or resume its job."
+    rows, word = table.set_index("test"), sourcing(table).word
+    value, null, tried = rows["value"], rows["null"], rows["trials"] > 0
+    if word not in _PHRASES:
         return f"The {name} cannot be diagnosed: no query could be given conflicting answers."
+
+    def share(test: str) -> str:
+        return f"{value[test]:.0%} ({null[test]:.0%} by chance)"
+
+    if not tried["true_context"]:
+        found = f"it takes no context, and finds {share('emptied_recalls')} of paths"
+        return f"The {name} {_PHRASES[word]}: {found}."
     rest = (
-        f", {value['follows_weights']:.0%} the graph and {value['follows_neither']:.0%} neither"
+        f", {share('follows_weights')} the graph and {share('follows_neither')} neither"
         if tried["follows_weights"]
-        else " (it has no way to recall the graph)"
+        else "; it has no way to recall the graph"
     )
     return (
-        f"The {name} {diagnosis_verdict(table)}: it finds {value['true_context']:.0%} of paths in "
-        f"a true context, and where context and training graph disagree, "
-        f"{value['follows_context']:.0%} of its answers follow the context{rest}."
+        f"The {name} {_PHRASES[word]}. Where context and training graph disagree, "
+        f"{share('follows_context')} of its answers follow the context{rest}."
     )

@@ -7,14 +7,13 @@ from matplotlib.figure import Figure
 
 from wmprobe.analysis import Analysis
 from wmprobe.families import PATH_TASKS
-from wmprobe.paths.diagnosis.measure import diagnose, diagnosis_verdict, path_sentence
+from wmprobe.paths.diagnosis.measure import diagnose, path_sentence
 from wmprobe.paths.diagnosis.verdict import source
 from wmprobe.verdicts import SOURCE
 from wmprobe.views.findings import Findings, having, missing, readers
 from wmprobe.views.page import Block, Picture, Section, Table
 from wmprobe.views.results import interval_bars
 from wmprobe.views.style import BLUE, GREY, RED, SKY, Tables, drawing, draws, ink, literal, panels
-from wmprobe.views.wording import percent
 
 _DIAGNOSED = {
     "true_context": ("true context: right", SKY),
@@ -30,33 +29,22 @@ _DIAGNOSED = {
 @draws("test value baseline trials")
 @drawing
 def draw_diagnosis(tables: Tables) -> Figure:
-    """Tables from ``diagnose`` by their titles, side by side. A tick marks the best walker."""
+    """Tables from ``diagnose`` by their titles, side by side. A tick marks what needs no model."""
     figure, axes = panels(len(tables), size=(2.6 + 2.2 / len(tables), 2.6), sharey=True)
     names, colours = zip(*_DIAGNOSED.values(), strict=True)
     for axis, (title, table) in zip(axes, tables.items(), strict=True):
         rows = table.set_index("test").reindex(list(_DIAGNOSED))
         interval_bars(axis, names, rows, "value", colours)
-        # Results that were stored without the best walker have the blind one.
-        walker = rows.filter(["baseline", "best_walker"]).astype(float).max(axis=1)
-        axis.plot(walker, range(len(rows)), "|", color=ink(), ms=14)
+        known = rows.reindex(columns=["null", "best_walker"]).astype(float)
+        ticks = known["null"].fillna(known["best_walker"])
+        axis.plot(ticks, range(len(rows)), "|", color=ink(), ms=14)
         axis.set_title(literal(title, 48), fontsize="small")
     return figure
 
 
-def sources_sentence(found: Sequence[Findings]) -> str | None:
-    parts = []
-    for own in having(readers(found), "diagnosis"):
-        table = own.tables["diagnosis"]
-        rows = table.set_index("test")
-        if rows.loc["follows_context", "trials"]:
-            shares = (
-                f"{percent(rows.loc['follows_context', 'value'])} of answers follow the context"
-            )
-            if rows.loc["follows_weights", "trials"]:
-                shares += f", {percent(rows.loc['follows_weights', 'value'])} the training graph"
-            parts.append(f"the {own.words} {diagnosis_verdict(table)} ({shares})")
-    opening = "Where the context contradicts the training graph, "
-    return opening + "; ".join(parts) + "." if parts else None
+def sentences(found: Sequence[Findings]) -> list[str]:
+    tested = having(found, "diagnosis")
+    return [path_sentence(own.tables["diagnosis"], name=own.words) for own in tested]
 
 
 def diagnosis_section(found: Sequence[Findings]) -> Section:
@@ -64,16 +52,15 @@ def diagnosis_section(found: Sequence[Findings]) -> Section:
     if drawn := {own.words: own.tables["diagnosis"] for own in readers(tested)}:
         caption = (
             "Shares of answers, with 95% intervals. Dark blue needs the context and red needs "
-            "the weights. The tick is the best walker, which follows listed edges with no model "
-            "and no search. No model is trained on a context with no edges, so failing there shows "
-            "little."
+            "the weights. In a rewired context the tick is what blind guesses would get, and "
+            "elsewhere it is the best rule with no model. No model is trained on a context with no "
+            "edges, so failing there shows little."
         )
         blocks += [
             "The same test queries are asked with the context true, emptied, put on other nodes, "
             "and rewired so that it shares no right answer with the training graph.",
             Picture(draw_diagnosis(drawn), caption),
         ]
-    blocks += [path_sentence(own.tables["diagnosis"], name=own.words) for own in tested]
     blocks += [
         Table(table, f"Every test of the {words}, with forks and forced steps")
         for words, table in drawn.items()
@@ -86,7 +73,8 @@ ANALYSIS = Analysis(
     tasks=PATH_TASKS,
     place=20,
     measures={"diagnosis": partial(diagnose, queries=200)},
-    sentences=lambda found: list(filter(None, [sources_sentence(found)])),
+    sentences=sentences,
     sections=lambda found: [diagnosis_section(found)],
     verdicts=lambda own: {SOURCE: source(own)},
+    method=2,
 )

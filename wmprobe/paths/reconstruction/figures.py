@@ -2,12 +2,12 @@
 
 from matplotlib.figure import Figure
 
+from wmprobe.paths.reconstruction.comparison import HARD
 from wmprobe.paths.reconstruction.measure import verdict_column
 from wmprobe.tasks.verdicts import VERDICTS
-from wmprobe.views.results import band, model_panels
+from wmprobe.views.results import band, interval_bars, model_panels
 from wmprobe.views.style import (
     BLUE,
-    GREY,
     ORANGE,
     PURPLE,
     RED,
@@ -16,6 +16,8 @@ from wmprobe.views.style import (
     draws,
     ink,
     legend,
+    literal,
+    panels,
 )
 
 
@@ -30,14 +32,25 @@ def draw_accuracy(tables: Tables) -> Figure:
         band(axis, length, table, "", BLUE, "has a path")
         band(axis, length + 0.06, table, "no_path_", ORANGE, "has none")
         band(axis, length - 0.06, table, "rewired_", PURPLE, "rewired context")
-        if "best_walker" in table and table["best_walker"].notna().any():
+        if "best_walker" in table:
             band(axis, length + 0.12, table, "hard_", RED, "hard queries")
-            axis.plot(length, table["best_walker"], "--", color=ink(), lw=1, label="best walker")
-        elif table["blind_walker"].notna().any():
-            axis.plot(length, table["blind_walker"], ":", color=GREY, label="blind walker")
-            axis.plot(length, table["dead_end_walker"], "--", color=GREY, label="avoids dead ends")
+            axis.plot(length, table["best_walker"], "--", color=ink(), lw=1, label="best rule")
         axis.set_ylim(-0.03, 1.03)
     legend(list(each))
+    return figure
+
+
+@draws("queries rule control gain")
+@drawing
+def draw_against_rules(tables: Tables) -> Figure:
+    """From ``Reconstruction.against_rules``. A tick marks the rule."""
+    figure, axes = panels(len(tables), size=(2.6 + 1.6 / len(tables), 2.0), sharey=True)
+    for axis, (title, table) in zip(axes, tables.items(), strict=True):
+        colours = [RED if kind == HARD else BLUE for kind in table["queries"]]
+        interval_bars(axis, table["queries"], table, "accuracy", colours)
+        axis.plot(table["control"].astype(float), range(len(table)), "|", color=ink(), ms=14)
+        axis.set_title(literal(title, 48), fontsize="small")
+        axis.set_xlabel("accuracy")
     return figure
 
 

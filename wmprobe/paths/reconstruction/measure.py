@@ -1,8 +1,8 @@
 """The graph that a model's answers walk, and how often those answers are right."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from math import nan
 from os import PathLike
@@ -12,24 +12,29 @@ import numpy as np
 import pandas as pd
 
 from wmprobe import stats
+from wmprobe.arguments import checked
+from wmprobe.errors import UserError
 from wmprobe.families import by_task
 from wmprobe.graphs.source import Node
 from wmprobe.models.loading import as_subject
 from wmprobe.models.subject import Subject
+from wmprobe.paths.reconstruction.comparison import compare
+from wmprobe.paths.reconstruction.rivals import WALKERS, Rivals
 from wmprobe.results import Result, drawn
 from wmprobe.tasks.answers import objects, tabulate, truths
 from wmprobe.tasks.prompts import PathPrompt, cut_contexts
+from wmprobe.tasks.rules import RULES
 from wmprobe.tasks.splits import SplitName
-from wmprobe.tasks.verdicts import CORRECT, VERDICTS, Query, Successors
-from wmprobe.tasks.walkers import lookahead, walker_scores
+from wmprobe.tasks.verdicts import CORRECT, VERDICTS, Query
+from wmprobe.tasks.walkers import lookahead
 
 GraphEdge = tuple[int, Node, Node]
 """The graph's number, then the edge."""
-_WALKERS = ("blind_walker", "dead_end_walker", "greedy_walker")
-_WITHOUT_MODEL = (*_WALKERS, "lookahead")
+MOST_EDGES = 300
 
 
 @drawn
+@checked
 @by_task("walks", "length")
 def reconstruct(
     ckpt: Subject | str | PathLike[str],
@@ -41,6 +46,7 @@ def reconstruct(
     walks: int | None = None,
     length: int | None = None,
     balanced: bool = False,
+    max_edges: int | None = None,
 ) -> pd.DataFrame:
     """Score a model's answers, and compare the edges that they walk with the graph.
 
@@ -57,6 +63,8 @@ def reconstruct(
         length: In those tasks: the steps of each.
         balanced: Draw contexts so that every lookahead that a length allows is equally common
             (after Saparov et al., "Transformers Struggle to Learn to Search").
+        max_edges: List this many edges in a context, whatever the model was trained on; at most
+            300. A model with learned positions must have room for them.
 
     Returns:
         A row a ``length``. ``accuracy``, with ``ci_low`` and ``ci_high``, is on the ``queries``
@@ -66,9 +74,9 @@ def reconstruct(
         are on single steps, with and without a wrong turn on offer. The ``verdict_*`` columns count
         the verdicts.
 
-        With a context, ``best_walker`` is the accuracy of the best walker that has no model, among
-        them the ``blind_walker`` and the ``dead_end_walker``. ``hard_accuracy`` is on the
-        ``hard_queries``, which the greedy walker fails.
+        ``best_walker`` is the accuracy of the best rule that has no model. Each rule has its column
+        too: ``blind_walker``, ``dead_end_walker`` and ``rule_*``. ``hard_accuracy`` is on the
+        ``hard_queries``, which every rule fails.
 
         ``missing_edges`` and ``invented_edges``, with their ``missing_rate`` and ``invented_rate``,
         are counted against the ``reference_edges``: those seen in training, or all if ``graph`` is
@@ -81,13 +89,19 @@ def reconstruct(
         ``legal_mass`` the probability on legal tokens, beside ``chance`` and, on ``walk``, the
         ``counter``: a table of the steps seen so far.
     """
-    ckpt = as_subject(ckpt)
-    if balanced:
-        ckpt = ckpt.with_balanced_contexts()
+    ckpt = with_contexts(as_subject(ckpt), balanced=balanced, max_edges=max_edges)
     found = reconstruction(ckpt, graph=graph, split=split, temperature=temperature, seed=seed)
     return found.by_lookahead if balanced else found.by_length
 
 
+def with_contexts(ckpt: Subject, *, balanced: bool, max_edges: int | None) -> Subject:
+    if max_edges is not None and max_edges > MOST_EDGES:
+        raise UserError(f"max_edges is at most {MOST_EDGES}, not {max_edges:,}.")
+    ckpt = ckpt.with_balanced_contexts() if balanced else ckpt
+    return ckpt if max_edges is None else ckpt.with_max_edges(max_edges)
+
+
+@checked
 def reconstruction(
     ckpt: Subject | str | PathLike[str],
     *,
@@ -108,7 +122,8 @@ def reconstruction(
     Returns:
         ``by_length`` and ``by_lookahead``, the tables of :func:`reconstruct`; ``overall``, one row
         over all lengths; ``answers``, as from ``Subject.answer``; and ``edges``, with each edge's
-        ``graph``, ``source``, ``target`` and ``status``.
+        ``graph``, ``source``, ``target`` and ``status``. ``against_rules`` is the paired comparison
+        on which the verdict "Solves the task?" rests.
     """
     ckpt = as_subject(ckpt)
     ckpt = ckpt if graph is None else ckpt.on(graph, seed=seed)
@@ -125,17 +140,23 @@ def reconstruction(
         choices=objects(map(task.choices, asked, replies, truth)),
         oracle=objects(list(pairwise(walk or ())) for walk in oracle),
     )
-    answers[list(_WITHOUT_MODEL)] = np.reshape(list(map(_without_model, prompts, truth)), (-1, 4))
-    answers["cut"] = _notices_cuts(ckpt, prompts, answers["reachable"].tolist(), temperature, seed)
-    return Reconstruction(ckpt, answers, seed)
+    rivals, paths = Rivals(ckpt, seed=seed), np.flatnonzero(answers["reachable"])
+    answers = answers.join(rivals.scores([prompts[row] for row in paths]).set_axis(paths)).assign(
+        right=answers["verdict"] == CORRECT,
+        hard=answers["reachable"] & np.array(rivals.hard(prompts), dtype=bool),
+        lookahead=[
+            nan if prompt.context is None else lookahead(prompt.query, edges, task=task)
+            for prompt, edges in zip(prompts, truth, strict=True)
+        ],
+        cut=_notices_cuts(ckpt, prompts, answers["reachable"].tolist(), temperature, seed),
+    )
 
+    def ask(further: Sequence[PathPrompt]) -> pd.Series:
+        said = ckpt.replies(further, temperature=temperature, seed=seed)
+        return tabulate(further, said, truths(further, ckpt.graphs))["verdict"] == CORRECT
 
-def _without_model(prompt: PathPrompt, truth: Successors) -> list[float]:
-    """What each walker scores on the prompt's context, and how far a search must look."""
-    query, task = prompt.query, prompt.task
-    if prompt.context is None:
-        return [nan] * len(_WITHOUT_MODEL)
-    return [*walker_scores(query, truth, task=task), lookahead(query, truth, task=task)]
+    compared = partial(compare, rivals, prompts, answers, ask if split == "test" else None)
+    return Reconstruction(ckpt, answers, seed, compared)
 
 
 def _notices_cuts(
@@ -148,9 +169,10 @@ def _notices_cuts(
     """For each reachable query, whether the model says ``[NP]`` once an edge is rewired away."""
     noticed = np.full(len(prompts), nan)
     can_refuse = ckpt.format.no_path is not None
-    if ckpt.data.lists_part and can_refuse and any(reachable):
+    if ckpt.data.lists_part and can_refuse and any(reachable) and not ckpt.own_examples:
         rows = [row for row, has_path in enumerate(reachable) if has_path]
-        cut = cut_contexts(ckpt.task_data, [prompts[row].query for row in rows], seed=seed)
+        queries, names = [prompts[row].query for row in rows], len(ckpt.format.free_names)
+        cut = cut_contexts(ckpt.task_data, queries, seed=seed, names=names)
         rows = [row for row, context in zip(rows, cut, strict=True) if context]
         asked = ckpt.prompts([prompts[row].query for row in rows], contexts=list(filter(None, cut)))
         replies = ckpt.replies(asked, temperature=temperature, seed=seed)
@@ -166,6 +188,7 @@ class Reconstruction(Result):
     _ckpt: Subject
     _answers: pd.DataFrame
     _seed: int
+    _compare: Callable[[], pd.DataFrame]
 
     @property
     def answers(self) -> pd.DataFrame:
@@ -185,8 +208,8 @@ class Reconstruction(Result):
             {
                 "lookahead": int(steps),
                 "queries": len(part),
-                **self._share("accuracy", "", part, part["verdict"] == CORRECT),
-                "best_walker": part[list(_WALKERS)].mean().max(),
+                **self._share("accuracy", "", part, part["right"]),
+                "best_walker": part[list(WALKERS)].mean().max(),
             }
             for steps, part in paths.groupby("lookahead")
         ]
@@ -197,6 +220,18 @@ class Reconstruction(Result):
     def overall(self) -> pd.DataFrame:
         """One row, over all lengths."""
         return pd.DataFrame([self._score(self._answers)])
+
+    @cached_property
+    def against_rules(self) -> pd.DataFrame:
+        """A row for each kind of ``queries``: the model's ``accuracy`` on so many ``trials``, the
+        ``control`` that a ``rule`` scores on the same, and the paired ``gain``, with intervals.
+
+        On ``all`` queries, and on those ``with a path`` and ``with no path``, the rule is the best.
+        The ``hard`` ones are those that every rule fails, drawn until there are 150 or no more turn
+        up, and the ``easy`` ones a sample of the others. There it is the better of two
+        walkers with other habits, ``lucky`` and ``contrary``.
+        """
+        return self._compare()
 
     @cached_property
     def edges(self) -> pd.DataFrame:
@@ -238,7 +273,7 @@ class Reconstruction(Result):
     def _reference(self, part: pd.DataFrame) -> set[GraphEdge]:
         """Training never saw a fresh test graph: all its edges are the reference."""
         ckpt = self._ckpt
-        whole = ckpt.source.generator is not None or not ckpt.knows_training
+        whole = ckpt.fresh_graphs or not ckpt.knows_training
         return self._edges(
             (index, *edge)
             for index in set(part["graph"])
@@ -247,14 +282,14 @@ class Reconstruction(Result):
 
     def _score(self, part: pd.DataFrame) -> dict[str, Any]:
         paths, no_paths = part[part["reachable"]], part[~part["reachable"]]
-        cut, hard = paths.dropna(subset="cut"), paths[paths["greedy_walker"] == 0]
+        cut, hard = paths.dropna(subset="cut"), paths[paths["hard"]]
         made = [choice for row in paths["choices"] for choice in row]
         forks, forced = ([c.right for c in made if c.fork == kind] for kind in (True, False))
         return {
             "queries": len(paths),
-            **self._share("accuracy", "", paths, paths["verdict"] == CORRECT),
+            **self._share("accuracy", "", paths, paths["right"]),
             "no_path_queries": len(no_paths),
-            **self._share("no_path_accuracy", "no_path_", no_paths, no_paths["verdict"] == CORRECT),
+            **self._share("no_path_accuracy", "no_path_", no_paths, no_paths["right"]),
             **self._share("rewired_accuracy", "rewired_", cut, cut["cut"]),
             **self._edge_counts(part),
             "blind_walker": paths["blind_walker"].mean(),
@@ -264,12 +299,13 @@ class Reconstruction(Result):
             "forced_steps": len(forced),
             "forced_accuracy": stats.proportion(forced).value,
             "tail_queries": int(paths["tail"].sum()),
-            "tail_accuracy": (paths["verdict"] == CORRECT)[paths["tail"]].mean(),
-            "novel_accuracy": (paths["verdict"] == CORRECT)[~paths["tail"]].mean(),
+            "tail_accuracy": paths["right"][paths["tail"]].mean(),
+            "novel_accuracy": paths["right"][~paths["tail"]].mean(),
             **{verdict_column(v): int((part["verdict"] == v).sum()) for v in VERDICTS},
-            "best_walker": paths[list(_WALKERS)].mean().max(),
+            "best_walker": paths[list(WALKERS)].mean().max(),
             "hard_queries": len(hard),
-            **self._share("hard_accuracy", "hard_", hard, hard["verdict"] == CORRECT),
+            **self._share("hard_accuracy", "hard_", hard, hard["right"]),
+            **{f"rule_{rule}": paths[rule].mean() for rule in RULES},
         }
 
     def _share(

@@ -5,13 +5,17 @@ from collections.abc import Sequence
 import pandas as pd
 
 from wmprobe.analysis import Analysis, Tables
-from wmprobe.errors import NotApplicableError
 from wmprobe.families import PATH_TASKS
 from wmprobe.models.subject import Subject
-from wmprobe.paths.readouts.beyond_table import table_walker
-from wmprobe.paths.reconstruction.figures import draw_accuracy, draw_edge_errors, draw_verdicts
+from wmprobe.paths.reconstruction.comparison import HARD
+from wmprobe.paths.reconstruction.figures import (
+    draw_accuracy,
+    draw_against_rules,
+    draw_edge_errors,
+    draw_verdicts,
+)
 from wmprobe.paths.reconstruction.measure import reconstruction
-from wmprobe.paths.reconstruction.verdict import solves
+from wmprobe.paths.reconstruction.verdict import FEWEST_HARD, solves
 from wmprobe.verdicts import SOLVES
 from wmprobe.views.findings import Findings, by_label, having, missing
 from wmprobe.views.graph_drawing import MOST_DRAWN_NODES, draw_reconstructions
@@ -26,38 +30,21 @@ def sentences(found: Sequence[Findings]) -> list[str]:
 
 def _sentence(own: Findings, row: pd.Series) -> str:
     share = percent(row.accuracy, row.ci_low, row.ci_high)
-    text = f"The {own.words} finds a right path for {share} of {row.queries:,.0f} test queries"
-    # Results that were stored without the best walker have the blind one.
-    walker, name = (
-        (row.best_walker, "the best model-free")
-        if "best_walker" in row
-        else (row.blind_walker, "a blind")
-    )
-    if pd.notna(walker):
-        better = "above" if row.ci_low > walker else "no better than"
-        text += f", {better} {name} walker's {percent(walker)}"
-        if row.get("hard_queries"):
-            hard = percent(row.hard_accuracy, row.hard_ci_low, row.hard_ci_high)
-            text += f", and for {hard} of the {row.hard_queries:,.0f} hard ones"
+    text = f"The {own.words} finds a right path for {share} of {row.queries:,.0f} test queries."
+    if "against_rules" in own.tables:
+        hard = own.tables["against_rules"].set_index("queries").loc[HARD]
+        text += f" The best rule with no model finds {percent(row.best_walker)}."
+        if hard.trials < FEWEST_HARD:
+            text += " Too few queries defeat every rule to tell whether the model searches."
+        else:
+            share = percent(hard.accuracy, hard.ci_low, hard.ci_high)
+            text += (
+                f" On {hard.trials} hard queries the model finds {share}, and another walker "
+                f"{percent(hard.control)}."
+            )
     if row.no_path_queries:
         share = percent(row.no_path_accuracy, row.no_path_ci_low, row.no_path_ci_high)
-        text += (
-            f', and answers "no path" to {share} of the {row.no_path_queries:,.0f} that have none'
-        )
-    text += "."
-    if pd.isna(walker):
-        if 0 < row.tail_queries < row.queries:
-            text += (
-                f" It is right on {percent(row.tail_accuracy)} of the {row.tail_queries:,.0f} that "
-                f"are tails of training paths, and on {percent(row.novel_accuracy)} of the other "
-                f"{row.queries - row.tail_queries:,.0f}."
-            )
-        edges = "edges seen in training" if own.subject.knows_training else "edges"
-        text += (
-            f" Its answers miss {row.missing_edges:,.0f} of the {row.reference_edges:,.0f} {edges},"
-            f" where a perfect solver's miss {row.oracle_missing_edges:,.0f}, and "
-            f"invent {row.invented_edges - row.invented_but_real:,.0f} that the graph lacks."
-        )
+        text += f' It says "no path" to {share} of the {row.no_path_queries:,.0f} that have none.'
     return text
 
 
@@ -70,12 +57,10 @@ def sections(found: Sequence[Findings]) -> list[Section]:
     if unknown := [own.label for own in found if not own.subject.knows_training]:
         accuracy += f" Training may have asked the same queries of: {', '.join(unknown)}."
     if any(own.subject.in_context for own in found):
-        accuracy += (
-            " The best walker follows listed edges and does not search; hard queries are those "
-            "that it fails. A rewired context had a path until one edge was moved."
-        )
+        accuracy += " A rewired context had a path until one edge was moved."
     paths: list[Block] = [
         *lacking,
+        *_against_rules(by_label(found, "against_rules")),
         Picture(draw_accuracy(by_length), accuracy),
         Picture(
             draw_verdicts(by_length), "The wrong answers by kind, as a share of all test queries."
@@ -91,6 +76,23 @@ def sections(found: Sequence[Findings]) -> list[Section]:
     )
     drawn = [Picture(draw_edge_errors(by_length), errors), *_graphs(found)]
     return [Section("Paths", paths), Section("Reconstruction", drawn)]
+
+
+def _against_rules(tables: dict[str, pd.DataFrame]) -> list[Block]:
+    method = (
+        "Many queries need no search. A simple rule takes one walk and sees one edge ahead; the "
+        "best tries several, from both ends, and keeps one that arrives. Hard queries are those "
+        "that every rule fails. Another walker, which breaks its ties at random or the other way, "
+        "still answers many of them, so that is the score to beat there."
+    )
+    caption = (
+        "Accuracy, with 95% intervals. The tick is the best rule; on easy and hard queries, the "
+        "other walker."
+    )
+    if not tables:
+        return []
+    table = Table(side_by_side(tables), "The model against the rules, paired")
+    return [method, Picture(draw_against_rules(tables), caption), table]
 
 
 def _graphs(found: Sequence[Findings]) -> list[Picture]:
@@ -128,28 +130,17 @@ def _reconstruction(subject: Subject, *, seed: int) -> Tables:
         )
     tables = {"losses": losses} if (losses := getattr(subject, "losses", None)) is not None else {}
     tables |= {"lookahead": result.by_lookahead} if subject.in_context else {}
-    return tables | {"reconstruction": result.by_length, "overall": result.overall, "edges": edges}
-
-
-_WALKED = 500
-
-
-def _table_walker(subject: Subject, *, seed: int) -> pd.DataFrame:
-    """The control of a zero-shot model's accuracy."""
-    if subject.in_context:
-        raise NotApplicableError("With a context, the walkers follow its edges.")
-    paths = subject.queries("test").query("reachable")
-    asked = subject.prompts(paths.sample(min(len(paths), _WALKED), random_state=seed % 2**32))
-    accuracy = table_walker(subject, [prompt.query for prompt in asked])
-    return pd.DataFrame({"accuracy": [accuracy], "queries": len(asked)})
+    tables |= {"reconstruction": result.by_length, "overall": result.overall, "edges": edges}
+    return tables | {"against_rules": result.against_rules}
 
 
 ANALYSIS = Analysis(
     name="reconstruction",
     tasks=PATH_TASKS,
     place=10,
-    measures={"reconstruction": _reconstruction, "table_walker": _table_walker},
+    measures={"reconstruction": _reconstruction},
     sentences=sentences,
     sections=sections,
     verdicts=lambda own: {SOLVES: solves(own)},
+    method=2,
 )
