@@ -166,3 +166,12 @@ def test_the_commands_on_the_page_name_the_same_cells(results, runs, tmp_path, c
         cells = cli(*words, "--dry-run", "--json").records
         assert [cell["key"] for cell in cells] == results[name].cells.key.tolist()
         assert {cell["status"] for cell in cells} == {"reused"}
+
+
+def test_a_cell_without_the_rules_is_measured_again_under_its_key(results, runs, tmp_path):
+    store = shutil.copytree(runs / "cells", tmp_path / "cells")
+    key = results["toy"].cells.query("cell.str.startswith('ask_paths')").key.iloc[0]
+    stored = store / key / "result.json"
+    stored.write_text(stored.read_text().replace('"rule_', '"other_'))
+    again = run_study("toy", out=tmp_path / "toy", store=store, settings=tiny("toy"), dry_run=True)
+    assert again.cells.query("status != 'reused'").key.tolist() == [key]

@@ -7,9 +7,10 @@ from typing import Any
 from wmprobe.errors import UserError
 from wmprobe.graphs.source import GraphSource
 from wmprobe.models.config import Config
-from wmprobe.studies.cell import Cell, Job, Tables
+from wmprobe.studies.cell import Cell, CellResult, Job, Tables
 from wmprobe.studies.paths import cost, jobs
 from wmprobe.studies.paths.settings import OWN, SYNTHETIC, PathSettings
+from wmprobe.tasks.rules import RULES
 from wmprobe.training.recipes import plan
 
 
@@ -106,3 +107,9 @@ def _unpacked(config: Config) -> Config:
         return config
     rows = config.training.batch_size * config.data.queries_per_sequence
     return config.updated({"queries_per_sequence": 1, "batch_size": rows})
+
+
+def outdated(cell: Cell, result: CellResult) -> bool:
+    """Whether a stored cell set its accuracy against fewer rules than there are."""
+    needed = {f"rule_{rule}" for rule in RULES}
+    return cell.run is jobs.ask_paths and not needed <= set(result.tables["paths"].columns)

@@ -61,8 +61,6 @@ def gather_evidence(
     asked = [*MODEL, "asked_on", "seed"]
     counted = list(dict.fromkeys([*_SHARES, *_SHARES.values(), *_COUNTS]))
     paths = whole("paths", [*asked, "length"], counted)
-    # The first release's cells measured only the weaker walkers.
-    paths = paths.fillna({"best_walker": paths["dead_end_walker"]})
     probes = whole("probes", [*asked, "site", "layer"], ["accuracy", *CONTROLS, "lens"])
     models = whole("models", [*MODEL, "seed"], ["training_accuracy", "hint_weight"])
     return Evidence(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from wmprobe.studies.cell import Cell, Tables
 from wmprobe.studies.paths import graphs
-from wmprobe.studies.paths.cells import plan_model
+from wmprobe.studies.paths.cells import outdated, plan_model
 from wmprobe.studies.paths.claims import HIGHER, LOWER, Claim
 from wmprobe.studies.paths.context_size import PAPER_SIZES, QUICK_SIZES
 from wmprobe.studies.paths.differences import SMALL_MODEL, Difference, differences
@@ -147,4 +147,5 @@ STUDY = Study(
     scales=synthetic_scales(sizes=(50, 100, 200, 500, 1000, 5000), context_nodes=max(PAPER_SIZES)),
     plan=_plan,
     summarise=_summarise,
+    outdated=outdated,
 )

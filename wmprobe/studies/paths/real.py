@@ -7,7 +7,7 @@ import pandas as pd
 
 from wmprobe.studies.cell import Cell, Tables
 from wmprobe.studies.paths import graphs
-from wmprobe.studies.paths.cells import Elsewhere, plan_model
+from wmprobe.studies.paths.cells import Elsewhere, outdated, plan_model
 from wmprobe.studies.paths.claims import HIGHER, LOWER, READABLE, Claim
 from wmprobe.studies.paths.differences import LARGE_MODEL, differences, real_graphs
 from wmprobe.studies.paths.evidence import Evidence, gather_evidence
@@ -161,4 +161,5 @@ STUDY = Study(
     scales=REAL_SCALES,
     plan=_plan,
     summarise=_summarise,
+    outdated=outdated,
 )

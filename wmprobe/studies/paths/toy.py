@@ -6,7 +6,7 @@ import pandas as pd
 
 from wmprobe.studies.cell import Cell, Tables
 from wmprobe.studies.paths import graphs
-from wmprobe.studies.paths.cells import Elsewhere, plan_model
+from wmprobe.studies.paths.cells import Elsewhere, outdated, plan_model
 from wmprobe.studies.paths.claims import ALIKE, HIGHER, Claim
 from wmprobe.studies.paths.differences import SMALL_MODEL, differences
 from wmprobe.studies.paths.evidence import gather_evidence
@@ -133,4 +133,5 @@ STUDY = Study(
     scales=synthetic_scales(),
     plan=_plan,
     summarise=_summarise,
+    outdated=outdated,
 )

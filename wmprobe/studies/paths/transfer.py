@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from wmprobe.studies.cell import Cell, Tables
 from wmprobe.studies.paths import graphs
-from wmprobe.studies.paths.cells import Elsewhere, plan_model
+from wmprobe.studies.paths.cells import Elsewhere, outdated, plan_model
 from wmprobe.studies.paths.claims import ALIKE, LOWER, NO_SHARP_DROP, Claim
 from wmprobe.studies.paths.differences import LARGE_MODEL, differences, real_graphs
 from wmprobe.studies.paths.evidence import Evidence, gather_evidence, over_seeds, where
@@ -183,4 +183,5 @@ STUDY = Study(
     scales=REAL_SCALES,
     plan=_plan,
     summarise=_summarise,
+    outdated=outdated,
 )
