@@ -73,7 +73,9 @@ class WorldFormat(RolloutFormat):
 
     def __init__(self, vocabulary: Vocabulary, labels: Sequence[str]) -> None:
         super().__init__(vocabulary, renamed=False)
-        self._moves = {Move(label): token for token, label in enumerate(labels, vocabulary.first_name)}
+        self._moves = {
+            Move(label): token for token, label in enumerate(labels, vocabulary.first_name)
+        }
         self._words = {token: move.label for move, token in self._moves.items()}
 
     def names(self, symbols: Sequence[Symbol]) -> Names:

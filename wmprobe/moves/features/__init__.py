@@ -1,0 +1,1 @@
+"""Probes and edits of the features of a world that is given by rules."""
