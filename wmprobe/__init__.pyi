@@ -7,6 +7,8 @@ from .graphs.moves import transitions as transitions
 from .graphs.read import read_graph as read_graph
 from .graphs.relabel import relabel_by_degree as relabel_by_degree
 from .graphs.sample import sample_connected as sample_connected
+from .graphs.worlds.named import named_world as named_world
+from .graphs.worlds.world import World as World
 from .graphs.write import write_graph as write_graph
 from .interp.activations import cache_activations as cache_activations
 from .interp.circuits.find import circuit_model as circuit_model

@@ -12,19 +12,30 @@ from typing import Any, ParamSpec, TypeVar
 
 from wmprobe.arguments import checked
 from wmprobe.errors import UserError
+from wmprobe.graphs.source import WorldSource
 from wmprobe.models.loading import as_subject
 
 FAMILIES = ("paths", "walks", "moves")
 PATH_TASKS = ("exact", "path", "shortest")
 
 _STAND_INS = {
-    "reconstruct": dict.fromkeys(("walk", "moves"), "walks.next_steps.measure:reconstruct_steps"),
+    "reconstruct": dict.fromkeys(
+        ("walk", "moves", "world"), "walks.next_steps.measure:reconstruct_steps"
+    ),
     "diagnose": {"walk": "walks.diagnosis.measure:diagnose_walk_model"},
-    "probe": {"moves": "moves.probing.measure:probe_moves"},
-    "edit": {"moves": "moves.editing.measure:edit_moves"},
+    "probe": {
+        "moves": "moves.probing.measure:probe_moves",
+        "world": "moves.features.probing:probe_world",
+    },
+    "edit": {
+        "moves": "moves.editing.measure:edit_moves",
+        "world": "moves.features.editing:edit_world",
+    },
     "coherence_trials": {"moves": "moves.coherence.measure:coherence_trials"},
     "projected_states": {"walk": "walks.geometry.measure:projected_states"},
 }
+_ON_LISTED_STATES = "wmprobe.moves.features.listing:on_listed_states"
+"""A function with no stand-in for a ``World`` gets the graph of that world's states."""
 
 Arguments = ParamSpec("Arguments")
 Found = TypeVar("Found")
@@ -50,6 +61,11 @@ def by_task(
             (_, first), *rest = call.arguments.items()
             subject, given = as_subject(first), dict(rest)
             task = subject.task.name
+            if isinstance(subject.source, WorldSource):
+                if "world" in stand_ins:
+                    task = "world"
+                elif task in stand_ins:
+                    subject = resolve_name(_ON_LISTED_STATES)(subject)
             chosen: Callable[..., Found] = function
             unused = set(not_for_paths)
             if task in stand_ins:

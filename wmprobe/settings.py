@@ -20,7 +20,11 @@ _NUMBERS = (int, float, int | None, float | None)
 
 
 class Settings(BaseModel):
-    """Options that refuse a misspelt key and raise :class:`UserError`."""
+    """Options that refuse a misspelt key and raise :class:`UserError`.
+
+    Args:
+        **fields: The options, as a subclass declares them.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -55,7 +59,11 @@ class Settings(BaseModel):
         return f"Unknown key {key!r}.{suggestion(key, cls.model_fields)}"
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
-        """A validated copy with ``changes`` merged in, section by section."""
+        """A validated copy with ``changes`` merged in, section by section.
+
+        Args:
+            changes: New values by key; for a section, a mapping of its own.
+        """
         return type(self)(**merged(self.model_dump(), changes))
 
 

@@ -15,6 +15,8 @@ from wmprobe.errors import UserError
 _SHOWN = ["source", "target", "method", "direction", "queries", "success", "ci_low", "ci_high"]
 _SHOWN += ["refused", "neighbours_change", "direct_change", "out_of_source_change"]
 _SHOWN += ["no_path_change", "unrelated_change"]
+_SHOWN_OF_FEATURES = ["layer", "direction", "strength", "cases", "success", "ci_low", "ci_high"]
+_SHOWN_OF_FEATURES += ["errors", "legal_mass", "chosen_layer"]
 _SHOWN_OF_STATES = ["layer", "method", "direction", "cases", "success", "ci_low", "ci_high"]
 _SHOWN_OF_STATES += ["chance", "legal_mass", "probe_reads", "later_success"]
 
@@ -57,6 +59,7 @@ def edit(
     """Make a zero-shot model drop an edge or take a new one, and measure the damage.
 
     In a model of moves, move its state to another node, and check the moves that it then makes.
+    In a world, change one feature of the state.
     """
     if edge is not None and edges is not None:
         raise UserError("Give either --edge or --edges.")
@@ -79,6 +82,8 @@ def edit(
         seed=shared.seed,
         walks=walks,
     )
+    if "features_changed" in found.summary:
+        return Found(found.summary, _SHOWN_OF_FEATURES)
     if model.task.name == "moves":
         return Found(found.summary, _SHOWN_OF_STATES)
     first = found.summary.iloc[0]

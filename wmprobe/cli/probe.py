@@ -25,6 +25,7 @@ _SHOWN += [
     "untrained_bits",
     "prior_bits",
 ]
+_SHOWN_OF_FEATURES = ["layer", "feature", "accuracy", "ci_low", "ci_high", "untrained", "surface"]
 _SHOWN_OF_STATES = ["layer", "site", "steps_taken", "accuracy", "ci_low", "ci_high", "untrained"]
 _SHOWN_OF_STATES += ["shuffled", "surface", "lens", "taught", "hard_examples", "hard_accuracy"]
 
@@ -39,7 +40,7 @@ def probe(
         str | None,
         typer.Option(
             help="edge (the default), reachability, successors, next_node, distance or steps_left. "
-            "For moves: node (the default) or legal_moves."
+            "For moves: node (the default) or legal_moves. For a world: features."
         ),
     ] = None,
     kind: Annotated[str, typer.Option(help="linear, or bilinear for a pair of nodes.")] = "linear",
@@ -74,6 +75,8 @@ def probe(
         table = probes.probe_sweep(model, positions=as_choice(positions), **options)
     else:
         table = probes.probe(model, position=as_choice(positions[0]), **options)
+    if "feature" in table:
+        return Found(table, _SHOWN_OF_FEATURES)
     if model.task.name == "moves":
         return Found(table, _SHOWN_OF_STATES, drawn={target or "node": table})
     read = "source and target" if kind == "bilinear" else positions[0]

@@ -41,7 +41,15 @@ class Transitions:
 
 
 def transitions(graph: nx.Graph) -> Transitions:
-    """The moves of :func:`with_moves` as a table, with nodes in the graph's order."""
+    """The moves of :func:`with_moves` as a table, with nodes in the graph's order.
+
+    Args:
+        graph: A networkx graph, as ``read_graph`` gives.
+
+    Returns:
+        Its ``nodes``, its ``labels``, and a ``table`` of the next node's place for each node and
+        label, with -1 where the move is illegal.
+    """
     graph = with_moves(graph)
     nodes, labels = list(graph), edge_labels(graph)
     if len(nodes) * len(labels) > _MOST_CELLS:

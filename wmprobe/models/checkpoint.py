@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 
 from wmprobe.errors import UserError, require_choice
+from wmprobe.graphs.source import WorldSource
 from wmprobe.models import adapter
 from wmprobe.models.devices import choose_device
 from wmprobe.models.runners import Runner, checkpoint_runner
@@ -23,6 +24,7 @@ from wmprobe.tasks.curriculum import OUTCOMES
 from wmprobe.tasks.formats.token_format import TokenFormat
 from wmprobe.tasks.formats.vocabulary import PAD
 from wmprobe.tasks.rollouts.format import RolloutFormat
+from wmprobe.tasks.rollouts.world import WorldFormat
 from wmprobe.tasks.task_data import TaskData
 
 _HINTED_TARGETS = frozenset({"edge", "reachability", "successors", "next_node", "distance"})
@@ -53,7 +55,9 @@ class Checkpoint(Subject):
             renamed=data.renamed,
             lead=data.lead,
         )
-        if not data.asks_paths:
+        if isinstance(source := state.task_data.source, WorldSource):
+            format = WorldFormat(state.task_data.vocabulary, source.labels)
+        elif not data.asks_paths:
             format = RolloutFormat(state.task_data.vocabulary, renamed=data.renamed)
         super().__init__(self.runner, format, state.task_data, tables=state.tables)
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from wmprobe.errors import UserError, require_choice
 from wmprobe.graphs.attributes import edge_labels
+from wmprobe.graphs.listing import listed
 from wmprobe.graphs.relabel import relabel_by_degree
 from wmprobe.graphs.sample import sample_connected
-from wmprobe.graphs.source import GraphSource
+from wmprobe.graphs.source import GraphSource, UnlistedSource
 from wmprobe.tasks.exposure import Exposure
 from wmprobe.tasks.prompts import require_nodes
 from wmprobe.tasks.rollouts import ROLLOUT_TASKS
@@ -27,6 +28,8 @@ def moved(
     """The same task with queries about ``other``, whose edges all count as seen."""
     require_choice("alignment", align, ALIGNMENTS)
     data = home.config
+    if not (other.has_graph and home.source.has_graph):
+        return _in_world(home, other), {}
     if not data.asks_paths:
         other = ROLLOUT_TASKS[data.task].prepared(other)
     elif not data.in_context and len(other.graphs) > 1:
@@ -55,6 +58,18 @@ def moved(
         tables[name] = draw_held_out(topology, data, rng, admit_all)
     split = dataclasses.replace(home.split, width=topology.width, by_graph=0)
     return dataclasses.replace(home, source=source, config=data, split=split), tables
+
+
+def _in_world(home: TaskData, other: GraphSource) -> TaskData:
+    """Rules can stand only for rules, or for no graph at all: no token then names a state."""
+    if not (isinstance(home.source, UnlistedSource) and isinstance(other, UnlistedSource)):
+        raise UserError(
+            f"A model of {home.source.name} cannot be set before {other.name}: one is a graph, and "
+            "the other is not."
+        )
+    if odd := set(home.source.labels) ^ set(other.labels):
+        raise UserError(f"The model and {other.name} differ in the moves {listed(sorted(odd))}.")
+    return dataclasses.replace(home, source=other)
 
 
 def _labels(source: GraphSource) -> list[str]:

@@ -41,7 +41,7 @@ from wmprobe.tasks.rollouts import ROLLOUT_TASKS
 from wmprobe.tasks.task_data import TaskData
 from wmprobe.training.loop import fit, resumed_plan
 from wmprobe.training.recipes import chosen_settings, data_choices, plan
-from wmprobe.training.rollout_recipes import plan_rollouts
+from wmprobe.training.rollout_recipes import plan_rollouts, with_task_of
 from wmprobe.workers import process_pool, usable_cores
 
 DEFAULT_GRAPH = "les-miserables"
@@ -115,6 +115,7 @@ def run(
     where = choose_device(device)
     began = _began(Path(out)) if resume else {}
     chosen = merged(chosen_settings(config), {} if task is None else {"data": {"task": task}})
+    chosen = with_task_of(graph, chosen)
     rollout = ROLLOUT_TASKS.get(str(data_choices(chosen).get("task", next(iter(began), None))))
     seeds = seeds_in(chosen if seed is None else {**chosen, "seed": seed})
     source = as_source(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from wmprobe.graphs.source import UnlistedSource
 from wmprobe.models.checkpoint import Checkpoint
 from wmprobe.models.importing.imported import Imported
 from wmprobe.models.subject import Subject
@@ -19,7 +20,7 @@ def models_section(found: Sequence[Findings]) -> Section:
     rows = pd.DataFrame(
         [{"model": own.label} | _recipe(own.subject) for own in found], dtype=object
     )
-    notes = dict.fromkeys(note for s in subjects for note in s.graph.graph.get("notes", ()))
+    notes = dict.fromkeys(note for s in subjects for note in _graph_notes(s))
     blocks: list[Block] = [*_describe(found), Table(rows, "Models", folded=False)]
     blocks.append(Table(pd.DataFrame({"note": list(notes)}), "How the graph was read"))
     for own in found:
@@ -50,7 +51,13 @@ def graphs_sentence(found: Sequence[Findings]) -> str:
     return " ".join(dict.fromkeys(_graph_sentence(own.subject) for own in found))
 
 
+def _graph_notes(subject: Subject) -> list[str]:
+    return subject.graph.graph.get("notes", []) if subject.source.has_graph else []
+
+
 def _graph_sentence(subject: Subject) -> str:
+    if isinstance(source := subject.source, UnlistedSource):
+        return f"There are {len(source.labels):,} moves in {source.name}."
     graph, name = subject.graph, subject.source.name
     if len(subject.graphs) > 1:
         name = f"{name}, the first of {len(subject.graphs):,},"

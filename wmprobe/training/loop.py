@@ -30,10 +30,11 @@ from wmprobe.tasks.rollouts import ROLLOUT_TASKS
 from wmprobe.tasks.rollouts.stream import RolloutStream, rollout_world, validation_batches
 from wmprobe.tasks.stream import Stream, held_out_batches
 from wmprobe.tasks.task_data import TaskData, build_task_data
+from wmprobe.tasks.topology import Topology
 from wmprobe.training.learner import Learner
 from wmprobe.training.losses import forward_pass
 from wmprobe.training.recipes import MODES, chosen_settings, data_choices, plan
-from wmprobe.training.rollout_recipes import plan_rollouts
+from wmprobe.training.rollout_recipes import plan_rollouts, with_task_of
 
 _STEPS_A_CHECK = 20
 _DIVERGED_AT = 10
@@ -107,6 +108,7 @@ def train(
     chosen = merged(
         chosen_settings(config), sectioned({k: v for k, v in given.items() if v is not None})
     )
+    chosen = with_task_of(graph, chosen)
     rollout = ROLLOUT_TASKS.get(str(data_choices(chosen).get("task")))
     if rollout and mode is not None:
         raise UserError(
@@ -176,6 +178,9 @@ def _fit(
     with output.held(same_plan) as own:
         if begun := (own.folder / store.MANIFEST).exists():
             state = store.read_state(own.folder)
+            if not task_data.source.has_graph:
+                # The folder has only a record of a world, and fresh games need its rules.
+                state = dataclasses.replace(state, task_data=task_data)
         else:
             store.require_unbegun(own.folder, config)
             store.require_room(output.path, config)
@@ -200,8 +205,15 @@ def _start(config: Config, task_data: TaskData) -> State:
     learner = Learner(config, task_data.vocabulary, torch.device("cpu"))
     weights, resume = learner.weights(), learner.state() | {"tally": torch.zeros(2)}
     tables = {name: task_data.held_out(name) for name in ("validation", "test")}
-    tables |= Exposure(task_data.topology).tables()
+    tables |= _exposure(task_data).tables()
     return State(config, task_data, 0, weights, tables, [], {0: weights}, resume)
+
+
+def _exposure(task_data: TaskData, stored: dict[str, np.ndarray] | None = None) -> Exposure:
+    """A world has no edges to show, so its record stays empty."""
+    if task_data.source.has_graph:
+        return Exposure(task_data.topology, stored)
+    return Exposure(Topology(np.zeros((1, 2), np.int64), width=1, graphs=1, horizon=1))
 
 
 def resumed_plan(
@@ -256,7 +268,7 @@ class _Run:
         self.learner.restore(state.weights, state.resume)
         self.tally = state.resume["tally"].to(device, copy=True)
         """The sum and the count of the training losses since the last record."""
-        self.exposure = Exposure(state.task_data.topology, state.tables)
+        self.exposure = _exposure(state.task_data, state.tables)
         first, seed = self.plan.curriculum_steps, state.config.seed
         self.curriculum = Curriculum(
             state.config.data,

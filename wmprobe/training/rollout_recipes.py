@@ -5,11 +5,25 @@ from typing import Any
 
 from wmprobe.errors import UserError
 from wmprobe.graphs.source import GraphSource
+from wmprobe.graphs.worlds.named import as_world
 from wmprobe.models.config import Config
 from wmprobe.settings import merged
 from wmprobe.tasks.rollouts import ROLLOUT_TASKS
 from wmprobe.tasks.rollouts.stream import rollout_world
 from wmprobe.tasks.task_data import TaskData
+from wmprobe.training.recipes import data_choices
+
+
+def with_task_of(graph: Any, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's settings, with the task ``moves`` if the graph is a world, which has no other."""
+    if not (world := as_world(graph)):
+        return dict(chosen)
+    if (task := data_choices(chosen).get("task", "moves")) != "moves":
+        raise UserError(
+            f"{world.name} is given by rules, so its task is moves, not {task}. For the graph of a "
+            "small world, use read_graph."
+        )
+    return merged(chosen, {"data": {"task": "moves"}})
 
 
 def plan_rollouts(source: GraphSource, chosen: Mapping[str, Any]) -> tuple[Config, TaskData]:
@@ -18,7 +32,7 @@ def plan_rollouts(source: GraphSource, chosen: Mapping[str, Any]) -> tuple[Confi
     task = ROLLOUT_TASKS[chosen["data"]["task"]]
     if (preset := chosen.pop("preset", "default")) != "default":
         raise UserError(f"The preset {preset} is for paths, not for the task {task.name}.")
-    recipe = dict(task.recipe)
+    recipe = dict(task.recipe_for(source))
     if {"d_model", "d_head", "n_heads"} & chosen.get("model", {}).keys():
         recipe["model"] = {
             k: v for k, v in recipe["model"].items() if k not in ("d_mlp", "rotary_dim")

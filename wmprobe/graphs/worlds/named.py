@@ -133,6 +133,9 @@ def named_world(name: str) -> World:
 
     Args:
         name: ``tic-tac-toe``, ``othello:6``, ``brackets:depth=4,kinds=2`` or ``word-problem:S4``.
+
+    Returns:
+        The world.
     """
     kind, _, options = str(name).partition(":")
     require_choice("world", kind.lower(), _WORLDS)

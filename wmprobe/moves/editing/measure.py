@@ -193,7 +193,7 @@ class _Cases:
             runner = subject.move_runner
             if layer is not None and change is not None:
                 edit = partial(
-                    _add, torch.from_numpy(self.places[rows]), torch.from_numpy(change[rows])
+                    add_at, torch.from_numpy(self.places[rows]), torch.from_numpy(change[rows])
                 )
                 runner = runner.edited({("resid_post", layer): edit})
             logits = step_logits(runner, transcripts[rows])
@@ -206,7 +206,8 @@ def _two(step: np.ndarray, steps: int) -> np.ndarray:
     return np.minimum(step[:, None] + [0, 1], steps - 1)
 
 
-def _add(places: Tensor, change: Tensor, stream: Tensor, at: At) -> Tensor:
+def add_at(places: Tensor, change: Tensor, stream: Tensor, at: At) -> Tensor:
+    """An edit that adds each row's ``change`` at that row's place."""
     here = at.positions == places.to(stream.device)[:, None]
     return stream + (here[..., None] * change.to(stream)[:, None])[:, :, None]
 

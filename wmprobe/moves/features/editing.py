@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy.special import softmax
-from torch import Tensor
 
 from wmprobe import stats
 from wmprobe.errors import NotApplicableError, UserError, require_choice
 from wmprobe.graphs.worlds.game import Features
 from wmprobe.interp.activations import Layers
-from wmprobe.models.sites import At
 from wmprobe.models.subject import Subject
+from wmprobe.moves.editing.measure import add_at
 from wmprobe.moves.features.examples import Positions, game_of, usual_examples
 from wmprobe.moves.features.fitting import class_means
 from wmprobe.paths.editing.measure import Editing
@@ -99,7 +98,7 @@ class _Cases:
                 positions, fitted, 2, rng
             )
         pairs = [*(positions.states[example] for example in found), *found.values()]
-        # Classes are numbered as they first occur, so those of the fitted states keep their numbers.
+        # Classes are numbered as they first occur, so the fitted ones keep their numbers.
         table = game.features([*fitted.states, *pairs]).table[len(fitted.states) :]
         classes = table.reshape(2, len(found), len(known.names))
         if not (seen := (classes < list(map(len, known.classes))).all(axis=(0, 2))).any():
@@ -131,17 +130,12 @@ class _Cases:
             rows, runner = order[batch], subject.move_runner
             own = torch.from_numpy(places[rows])
             if change is not None:
-                edit = partial(_add, own, torch.from_numpy(change[rows]).float())
+                edit = partial(add_at, own, torch.from_numpy(change[rows]).float())
                 runner = runner.edited({("resid_post", layer): edit})
             tokens = torch.from_numpy(written.tokens[rows, : int(own.max()) + 1])
             logits = runner(tokens, start=int(own.min()))[torch.arange(len(own)), own - own.min()]
             found[rows] = logits.float().cpu().numpy()[:, written.names[0]]
         return found
-
-
-def _add(places: Tensor, change: Tensor, stream: Tensor, at: At) -> Tensor:
-    here = at.positions == places.to(stream.device)[:, None]
-    return stream + (here[..., None] * change.to(stream)[:, None])[:, :, None]
 
 
 def _in_random_order(positions: Positions, rng: np.random.Generator) -> list[list[int]]:
@@ -193,8 +187,8 @@ def _figures(cases: _Cases, plain: np.ndarray, logits: np.ndarray) -> dict[str, 
 
     ``success`` is how often it gets right, for the changed state, every move that the change makes
     legal or illegal. It counts the ``cases`` in which the model had those right for the true state,
-    so no edit scores 0. Over all ``walks``, ``errors`` is the number of moves that it wrongly allows
-    or refuses in the changed state, and ``legal_mass`` its probability on that state's moves.
+    so no edit scores 0. Over all ``walks``, ``errors`` counts the moves that it wrongly allows or
+    refuses in the changed state, and ``legal_mass`` is its probability on that state's moves.
     """
     true, changed = cases.legal
     counted = ((_allowed(plain) == true) | (true == changed)).all(axis=1)

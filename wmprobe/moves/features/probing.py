@@ -1,5 +1,6 @@
 """Does a model hold the features of its world's state, beyond what the moves tell at a glance?"""
 
+from itertools import islice
 from math import nan
 from typing import Any, NamedTuple
 
@@ -7,14 +8,17 @@ import numpy as np
 import pandas as pd
 
 from wmprobe import stats
-from wmprobe.errors import require_positive
+from wmprobe.errors import require_choice, require_positive
 from wmprobe.interp.activations import Layers
 from wmprobe.interp.classifiers import TokenLookup
+from wmprobe.interp.probing import PROBED_SITES
 from wmprobe.models.sites import Sites
 from wmprobe.models.subject import Subject
 from wmprobe.moves.features.examples import Positions, game_of, usual_examples
 from wmprobe.moves.features.fitting import predicted_classes
-from wmprobe.tasks.rollouts.moves import last_three
+from wmprobe.moves.features.listing import on_listed_states
+from wmprobe.moves.probing.measure import STATE_TARGETS, probe_state
+from wmprobe.tasks.rollouts.rules import last_symbols
 
 _INTERVAL = ("accuracy", "ci_low", "ci_high")
 
@@ -61,7 +65,7 @@ def probe_features(
         table = pd.DataFrame(own, columns=_INTERVAL)
         table["untrained"] = untrained[site, layer].mean(axis=0) if untrained else nan
         table = table.join(shared).assign(examples=len(hits))
-        whole = stats.share(hits.mean(axis=1), groups=scored.row, seed=seed)
+        whole = stats.mean(hits.mean(axis=1), groups=scored.row, seed=seed)
         place = {"layer": layer, "site": site}
         means.append(place | table.mean().to_dict() | dict(zip(_INTERVAL, whole, strict=True)))
         tables.append(pd.DataFrame(place | {"feature": list(map(str, features.names))}).join(table))
@@ -69,7 +73,7 @@ def probe_features(
 
 
 def _by_last_three(fitted: Positions, known: np.ndarray, scored: Positions) -> np.ndarray:
-    keys = last_three(fitted.trials.rollouts, scored.trials.rollouts)
+    keys = next(islice(last_symbols(fitted.trials.rollouts, scored.trials.rollouts), 2, None))
     seen = keys[fitted.row, fitted.step, None]
     asked = keys[len(fitted.trials) + scored.row, scored.step, None]
     tables = (TokenLookup().fit(seen, column) for column in known.T)
@@ -90,6 +94,11 @@ def probe_world(
 ) -> pd.DataFrame:
     """``wmprobe.probe``, for a model of a world."""
     subject = subject if graph is None else subject.on(graph, seed=seed)
+    require_choice("target", "features" if target is None else target, ["features", *STATE_TARGETS])
+    if target in STATE_TARGETS:
+        where: dict[str, Any] = {"layers": layers, "sites": sites, "examples": examples}
+        return probe_state(on_listed_states(subject), target=target, seed=seed, **where)
+    sites = "resid_post" if sites in (PROBED_SITES, list(PROBED_SITES)) else sites
     return probe_features(
         subject, layers=layers, sites=sites, examples=examples, seed=seed
     ).by_feature

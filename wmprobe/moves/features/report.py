@@ -91,8 +91,8 @@ def sections(found: Sequence[Findings]) -> list[Section]:
     for own in having(found, "feature_probes"):
         caption = (
             f"A linear probe of the {own.words} for each feature of the state, scored on other "
-            "games than it was fitted on. The control from the moves is the better of a linear rule "
-            "on who played what and a table of the last three moves."
+            "games than it was fitted on. The control from the moves is the better of a linear "
+            "rule on who played what and a table of the last three moves."
         )
         blocks.append(Picture(draw_feature_probes(own.tables["feature_probes"]), caption))
         blocks.append(Table(own.tables["feature_layers"], "Probes, as means over the features"))

@@ -75,6 +75,10 @@ class RolloutTask(ABC):
     fresh_graphs: ClassVar[bool] = False
     """Whether training on a generator with no count draws a new graph for each row."""
 
+    def recipe_for(self, source: GraphSource) -> Mapping[str, Any]:
+        """The default config for one source."""
+        return self.recipe
+
     def prepared(self, source: GraphSource) -> GraphSource:
         """The source as the task needs it. Preparing it twice changes nothing."""
         return source

@@ -30,7 +30,8 @@ def rollout_world(source: GraphSource, config: DataConfig, *, seed: int) -> Task
             "Take a connected sample with --nodes."
         )
     by_graph = len(source.graphs) // 3 if source.generator else 0
-    split = Split(0, config.held_out_share, len(source.nodes), source.directed, by_graph)
+    width, directed = (len(source.nodes), source.directed) if source.has_graph else (1, True)
+    split = Split(0, config.held_out_share, width, directed, by_graph)
     return TaskData(source, config, split, seed, Vocabulary(config.max_length, names))
 
 
@@ -53,9 +54,8 @@ class RolloutStream:
             self._chunk = number, *_drawn(task_data, "train", self._steps_a_chunk * size, rng)
         _, rollouts, packed = self._chunk
         rows = np.arange(place * size, (place + 1) * size)
-        return packed.rows(rows), None if task_data.source.generator else _edges(
-            task_data, rollouts, rows
-        )
+        is_kept = task_data.source.has_graph and not task_data.source.generator
+        return packed.rows(rows), _edges(task_data, rollouts, rows) if is_kept else None
 
 
 def validation_batches(task_data: TaskData) -> list[Batch]:
@@ -69,7 +69,7 @@ def validation_batches(task_data: TaskData) -> list[Batch]:
 def _drawn(
     task_data: TaskData, split: str, rows: int, rng: np.random.Generator
 ) -> tuple[Rollouts, Batch]:
-    """A row reads ``[GEN]``, the start node and the steps; and at a dead end, ``[END]``."""
+    """A row reads ``[GEN]``, any start node and the steps; and at a dead end, ``[END]``."""
     config, vocabulary = task_data.config, task_data.vocabulary
     rollouts = ROLLOUT_TASKS[config.task].draw(task_data, split, rows, config.max_length, rng)
     said = np.column_stack([rollouts.nodes[:, 0], rollouts.symbols])
@@ -77,8 +77,10 @@ def _drawn(
         said = renumbered(said, rng.random((rows, vocabulary.names)).argsort(axis=1))
     words = np.where(said >= 0, said + vocabulary.first_name, PAD)
     words[:, 1:][(said[:, 1:] < 0) & (said[:, :-1] >= 0)] = END
-    tokens = np.column_stack([np.full(rows, GEN), words[:, :-1]])
     predicted = np.pad(rollouts.on_edge, ((0, 0), (1, 0))) | (words == END)
+    if not task_data.source.has_graph:
+        words, predicted = words[:, 1:], predicted[:, 1:]
+    tokens = np.column_stack([np.full(len(words), GEN), words[:, :-1]])
     targets = np.where(predicted, words, IGNORED)
     positions = np.broadcast_to(np.arange(tokens.shape[1]), tokens.shape)
     return rollouts, Batch(tokens, positions, np.where(words == PAD, NONE, 1), targets, 0)

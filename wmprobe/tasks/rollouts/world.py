@@ -1,6 +1,7 @@
 """The task ``moves`` in a world that is given by rules: moves alone, from the one start."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,12 @@ from wmprobe.tasks.formats.vocabulary import GEN, Vocabulary
 from wmprobe.tasks.rollouts.base import Legal, Rollouts
 from wmprobe.tasks.rollouts.format import RolloutFormat
 from wmprobe.tasks.rollouts.moves import Move, MovesTask
+from wmprobe.tasks.rollouts.rules import move_tables
 from wmprobe.tasks.task_data import TaskData
 from wmprobe.tasks.topology import NONE
 from wmprobe.tasks.verdicts import Query
+
+_STEPS_TABULATED = 100_000
 
 
 class WorldTask(MovesTask):
@@ -59,6 +63,20 @@ class WorldTask(MovesTask):
         if not isinstance(symbols[0], Move):
             return super().question(symbols, rollouts, row)
         return Query(None, None, 0), [symbols[move] for move in rollouts.symbols[row] if move >= 0]
+
+    def rules(self, task_data: TaskData, rollouts: Rollouts, legal: Legal) -> dict[str, np.ndarray]:
+        """In a world, ``unplayed`` is the table of the last moves that never repeats a move: on a
+        board, that alone goes a long way."""
+        if not isinstance(task_data.source, WorldSource):
+            return super().rules(task_data, rollouts, legal)
+        rng = np.random.default_rng([task_data.seed, 6])
+        rows = max(1, _STEPS_TABULATED // rollouts.steps)
+        others = self.draw(task_data, "train", rows, rollouts.steps, rng)
+        allowed = self.legal(task_data, others).symbols >= 0
+        made = rollouts.symbols[..., None] == np.arange(allowed.shape[2])
+        fresh = replace(legal, left_out=np.where(made.cumsum(axis=1) > made, 0, legal.left_out))
+        *_, unplayed = move_tables(rollouts, fresh, others, allowed).values()
+        return move_tables(rollouts, legal, others, allowed) | {"unplayed": unplayed}
 
 
 def as_rollouts(played: np.ndarray, moves: int) -> Rollouts:
