@@ -46,6 +46,7 @@ from .paths.editing.measure import edit as edit
 from .paths.editing.measure import make_edit as make_edit
 from .paths.head_circuit.ablation import ablate_heads as ablate_heads
 from .paths.head_circuit.measure import find_circuit as find_circuit
+from .paths.holding.measure import locate_graph as locate_graph
 from .paths.lens import logit_lens as logit_lens
 from .paths.patching.counterfactuals import counterfactual_pairs as counterfactual_pairs
 from .paths.patching.counterfactuals import edge_place as edge_place

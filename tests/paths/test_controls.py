@@ -59,7 +59,7 @@ def test_unjoined_pairs_tell_a_solver_from_a_walk_through_its_table():
         return [query.target] if len(walked) == query.length else truth.get(walked[-1], ())
 
     solver, table = unjoined([]), unjoined([wander])
-    assert solver.ci_low > solver.control
+    assert solver.value == 1 > solver.control
     assert table.ci_low < table.control
 
 

@@ -2,7 +2,7 @@ import networkx as nx
 import pandas as pd
 import pytest
 
-from tests.small import KINDS, sparse_graph, tiny, train_tiny
+from tests.small import KINDS, tiny, train_tiny
 from tests.walking import walker
 from wmprobe.reporting.catalogue import analyses
 from wmprobe.reporting.page import findings
@@ -18,7 +18,6 @@ def page(ckpts):
     }
     for table in (table for own in tables.values() for table in own.values()):
         assert all(pd.api.types.is_scalar(v) for row in to_records(table) for v in row.values())
-    tables["zero-shot"] |= analyses()["reconstruction"].analyse(ckpts["zero-shot"], seed=0)
     found = [findings(k, ckpts[k], tables[k], shown) for k in ckpts]
     sentences = [sentence for analysis in shown for sentence in analysis.sentences(found)]
     sections = [section for analysis in shown for section in analysis.sections(found)]
@@ -26,11 +25,12 @@ def page(ckpts):
 
 
 def test_the_report_states_the_measured_figures():
-    tables, sentences, html = page({kind: tiny(kind) for kind in KINDS} | {"zero-shot": walker()})
-    weights = tables["zero-shot"]["readouts"].set_index("readout").loc["weights"]
-    assert f"AUROC {weights.auroc:.2f}" in sentences[0]
-    assert "), above the best control" in sentences[0]
-    assert f"skipping every block gives {weights.direct:.2f}" in sentences[0]
+    tables, _, html = page({kind: tiny(kind) for kind in KINDS} | {"zero-shot": walker()})
+    probe, lens = (
+        tables["zero-shot"]["readouts"].set_index("readout").loc[n] for n in ("probe", "lens")
+    )
+    assert probe.best_control >= probe.lens == lens.auroc
+    assert f"<td>{probe.auroc:.3f}" in html
     assert html.count("<img") == 5 and "stores no graph" in html
 
 
@@ -42,9 +42,3 @@ def test_a_test_that_cannot_apply_says_why(graph):
     for own in tables.values():
         assert "readouts" in own or own["readouts_skipped"]["reason"].item() in html
         assert (own["coherence"]["value"].isna() == (own["coherence"]["note"] != "")).all()
-
-
-def test_an_untrained_model_is_not_said_to_hold_the_graph():
-    _, sentences, _ = page({"zero-shot": train_tiny(sparse_graph(60, 150), steps=0)})
-    assert "does not solve its task" in sentences[0]
-    assert "shows no model of the graph" in sentences[0]

@@ -59,7 +59,7 @@ def probe(
     ] = "controlled",
     examples: Annotated[
         int | None,
-        typer.Option(min=1, help="About this many, at most. Default: 2,000; for moves, more."),
+        typer.Option(min=1, max=100_000, help="About this many. Default: 2,000; for moves, more."),
     ] = None,
     graph: OtherGraph = None,
     align: Align = "auto",

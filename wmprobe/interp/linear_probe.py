@@ -33,22 +33,36 @@ _TRUST = (0.0, 0.5, 0.9, 0.99)
 
 @dataclass(frozen=True)
 class Labels:
-    """The right classes of each row. A probe names its likeliest ``guesses`` of them, and scores
-    the share that are right."""
+    """The right classes of each example. Make them with :meth:`single` or :meth:`sets`.
+
+    Attributes:
+        right: ``[example, class]``, true where the class is right.
+        guesses: For each example, how many classes a probe names. It scores the share of those
+            that are right.
+        classes: What each column of ``right`` stands for; by default its number.
+    """
 
     right: np.ndarray
-    """``[row, class]``."""
     guesses: np.ndarray
     classes: tuple[Hashable, ...] = ()
-    """What each column of ``right`` stands for; by default its number."""
 
     @classmethod
     def single(cls, labels: ArrayLike) -> "Labels":
+        """One right class an example.
+
+        Args:
+            labels: Those classes.
+        """
         return cls.sets([[label] for label in np.asarray(labels).tolist()], whole=False)
 
     @classmethod
     def sets(cls, sets: Sequence[Collection[int]], *, whole: bool) -> "Labels":
-        """The probe must name each ``whole`` set, given its size; or else any one member."""
+        """Several right classes an example.
+
+        Args:
+            sets: Those classes.
+            whole: The probe must name the whole set, given its size; or else any one member.
+        """
         sizes = np.array(list(map(len, sets)))
         classes, column = np.unique([c for members in sets for c in members], return_inverse=True)
         right = np.zeros((len(sets), len(classes)), dtype=bool)
@@ -62,13 +76,22 @@ class Labels:
         return Labels(self.right[rows], self.guesses[rows], self.classes)
 
     def hits(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each example's score.
+
+        Args:
+            probabilities: A probe's, ``[example, class]``.
+        """
         ranked = np.take_along_axis(
             self.right, np.argsort(-probabilities, axis=1, kind="stable"), 1
         )
         return ranked.cumsum(axis=1)[np.arange(len(self)), self.guesses - 1] / self.guesses
 
     def bits(self, probabilities: np.ndarray) -> float:
-        """The cost of naming one right class of each row, each being as likely to be asked for."""
+        """The cost of naming one right class of each row, each being as likely to be asked for.
+
+        Args:
+            probabilities: A probe's, ``[example, class]``.
+        """
         row, column = np.nonzero(self.right)
         return float(-(np.log2(probabilities[row, column]) / self.right.sum(axis=1)[row]).sum())
 

@@ -10,14 +10,14 @@ from wmprobe.views.style import (
     panels,
 )
 
-_PROBE_CONTROLS = ["untrained", "shuffled", "surface"]
+_PROBE_CONTROLS = ["untrained", "shuffled", "surface", "lens"]
 
 
 @draws("position layer site accuracy shuffled")
 @drawing
 def draw_sweep(table: pd.DataFrame) -> Figure:
     """Probe accuracy by position and layer, a panel a site, with the best control in brackets."""
-    control = table[_PROBE_CONTROLS].max(axis=1)
+    control = table.filter(_PROBE_CONTROLS).max(axis=1)
     words = [f"{a:.2f}\n({c:.2f})" for a, c in zip(table["accuracy"], control, strict=True)]
     sites = list(table.assign(words=words).groupby("site", sort=False))
     order = list(table["position"].unique())

@@ -28,7 +28,7 @@ from wmprobe.models.sites import Sites
 from wmprobe.models.subject import Subject
 from wmprobe.paths.probing import walk_targets
 from wmprobe.paths.probing.edge_pairs import edge_examples, reachability_examples
-from wmprobe.paths.probing.examples import ProbeExamples, Target
+from wmprobe.paths.probing.examples import ProbeExamples, Target, check_examples
 from wmprobe.paths.probing.lens_control import lens_accuracy
 from wmprobe.results import drawn
 from wmprobe.tasks.prompts import PathPrompt
@@ -92,7 +92,8 @@ def probe(
         protocol: ``paper`` draws negatives uniformly and holds out a random fifth, as "Do LLMs
             Learn Graph Representations Without Context?" does.
         graph: Ask about this graph instead, as ``Subject.on`` does.
-        examples: About how many: 2,000 by default, and for ``moves`` 8,000 or more.
+        examples: About how many: 2,000 by default, and for ``moves`` 8,000 or more. At most
+            100,000.
         directions: Also return each fitted probe, as ``probe_model`` does.
         seed: For the random draws and the intervals.
 
@@ -116,7 +117,7 @@ def probe(
     ckpt = as_subject(ckpt)
     require_choice("kind", kind, KINDS)
     require_choice("protocol", protocol, ("controlled", "paper"))
-    require_positive(examples=1 if examples is None else examples)
+    check_examples(examples)
     layers = parse_layers(layers, ckpt.runner.shape.n_layers)
     ckpt = ckpt if graph is None else ckpt.on(graph, seed=seed)
     if target in _TARGETS_OF_MOVES:

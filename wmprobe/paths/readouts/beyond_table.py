@@ -1,6 +1,6 @@
 """Does a zero-shot model hold more than a table of the steps that it was shown?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from math import nan
 from os import PathLike
@@ -19,14 +19,15 @@ from wmprobe.models.loading import as_subject
 from wmprobe.models.subject import Subject
 from wmprobe.paths.node_states import EMBEDDING, require_node_states
 from wmprobe.paths.probing.edge_pairs import matched_pairs, sampled_edges
-from wmprobe.paths.readouts.pairs import Pairs, auroc
+from wmprobe.paths.readouts.pairs import Pairs, runs_auroc
 from wmprobe.paths.readouts.scores import Reader, link_scores
+from wmprobe.paths.reconstruction.rivals import Rivals
 from wmprobe.results import drawn
 from wmprobe.tasks.prompts import numbered
-from wmprobe.tasks.verdicts import CORRECT, Query, successors
-from wmprobe.tasks.walkers import greedy_walker_solves, listings, walker_score
+from wmprobe.tasks.verdicts import CORRECT, Query
 
 FEWEST_TRIALS = 8
+COLUMNS = ["test", "score", "value", "ci_low", "ci_high", "control", "trials", "note"]
 Row = dict[str, Any]
 
 
@@ -55,7 +56,7 @@ def beyond_table(
         no training query asked about, against non-edges with the same ends that were not asked
         about either. Its control is link prediction from the walked edges. ``unjoined_pairs`` is
         the accuracy on held-out queries whose ends no training answer joined. Its control is the
-        best walker that has the table of walked edges and does not search.
+        best rule with no model, given the walked edges and how training answers ended.
     """
     ckpt = as_subject(ckpt)
     require_node_states(ckpt)
@@ -64,9 +65,8 @@ def beyond_table(
     if not ckpt.knows_training:
         raise NotApplicableError("Nothing is known of what training showed. Give trained_on.")
     whole = ckpt.graph if whole_graph is None else as_source(whole_graph, fresh=False).graphs[0]
-    rows = [*_held_out_edges(ckpt, whole, nodes, seed), _unjoined_pairs(ckpt, seed)]
-    columns = ["test", "score", "value", "ci_low", "ci_high", "control", "trials", "note"]
-    return pd.DataFrame(rows, columns=columns)
+    rows = [*held_out_edges(ckpt, whole, nodes, seed), _unjoined_pairs(ckpt, seed)]
+    return pd.DataFrame(rows, columns=COLUMNS)
 
 
 def _too_few(test: str, score: str, count: int, what: str) -> Row:
@@ -74,7 +74,8 @@ def _too_few(test: str, score: str, count: int, what: str) -> Row:
     return {"test": test, "score": score, "control": nan, "trials": count, "note": note}
 
 
-def _held_out_edges(ckpt: Subject, whole: nx.Graph, most: int, seed: int) -> Iterator[Row]:
+def held_out_edges(ckpt: Subject, whole: nx.Graph, most: int, seed: int) -> Iterator[Row]:
+    """The rows of the first test of :func:`beyond_table`."""
     pairs, rng = Pairs.of(ckpt, most, seed=seed), np.random.default_rng(seed)
     reader, nodes = Reader(ckpt, pairs, seed=seed), [ckpt.source.nodes[n] for n in pairs.numbers]
     place, walked = {node: row for row, node in enumerate(nodes)}, reader.bigram() > 0
@@ -97,10 +98,7 @@ def _held_out_edges(ckpt: Subject, whole: nx.Graph, most: int, seed: int) -> Ite
     at = tuple(np.array([(place[u], place[v]) for u, v in matched]).T)
 
     def judged(scores: np.ndarray, draws: int = 400) -> stats.Estimate:
-        runs = scores.reshape(-1, 4)
-        return stats.bootstrap(
-            lambda rows: auroc(runs[rows, :2], runs[rows, 2:]), len(runs), seed=seed, draws=draws
-        )
+        return runs_auroc(scores.reshape(-1, 4), seed=seed, draws=draws)
 
     scores = {}
     with suppress(NotApplicableError):  # Whatever the model and its format, it has an answer.
@@ -145,16 +143,5 @@ def _unjoined_pairs(ckpt: Subject, seed: int) -> Row:
     hits = ckpt.answer(queries)["verdict"] == CORRECT
     estimate = stats.share(hits, groups=ckpt.units(queries), seed=seed)
     named = {"test": "unjoined_pairs", "score": "accuracy", "trials": len(queries)}
-    return named | estimate._asdict() | {"control": table_walker(ckpt, queries)}
-
-
-def table_walker(ckpt: Subject, queries: Sequence[Query]) -> float:
-    """The accuracy of the best walker that has the edges that training walked, or else all."""
-    edges = ckpt.seen_edges() if ckpt.knows_training else ckpt.graph.to_directed().edges
-    table, task = successors(sorted(edges, key=repr)), ckpt.paths
-    listed = listings(table)
-    walkers = (
-        [walker_score(query, table, avoid_dead_ends=True, task=task) for query in queries],
-        [greedy_walker_solves(query, table, task=task, listed=listed) for query in queries],
-    )
-    return float(np.mean(walkers, axis=1).max())
+    control = Rivals(ckpt, seed=seed).scores(ckpt.prompts(queries)).mean().max()
+    return named | estimate._asdict() | {"control": control}

@@ -25,6 +25,7 @@ _CONTROLS = {
     "shuffled": (PURPLE, "x"),
     "degree": (RED, "+"),
     "link_prediction": (GREEN, "D"),
+    "lens": (PURPLE, "s"),
     "exact_solver": (None, "|"),
     "direct": (None, "v"),
     "bigram": (None, "*"),

@@ -23,7 +23,7 @@ from wmprobe.tasks.answers import objects
 
 Readout = Literal["generations", "probe", "weights", "lens", "logits"]
 READOUTS: tuple[Readout, ...] = get_args(Readout)
-CONTROLS = ("untrained", "shuffled", "degree", "link_prediction")
+CONTROLS = ("untrained", "shuffled", "degree", "link_prediction", "lens")
 
 _MOST_NODES = 5000
 
@@ -71,8 +71,9 @@ def readout(
         last layer puts out: ``generations`` and ``logits`` show what the model does and not where
         it keeps it.
 
-        ``best_control`` is the highest of ``untrained``, ``shuffled``, ``degree`` and
-        ``link_prediction``, which is what the probe's training pairs give without a model.
+        ``best_control`` is the highest of ``untrained``, ``shuffled`` and ``degree``. For the probe
+        it also covers ``link_prediction``, which is what its training pairs give without a model,
+        and ``lens``, the same states unembedded with no fit.
         ``direct`` is the embedding unembedded with every block skipped, ``bigram`` is which nodes
         followed each other in training, and ``exact_solver`` is what right answers walk.
 
@@ -141,13 +142,13 @@ class _Judge:
         row: dict[str, Any] = {"auroc": auroc, "ci_low": low, "ci_high": high, "best_control": nan}
         row |= {"near_auroc": pairs.near_auroc(scores), "precision": precision, "recall": recall}
         row |= self._baseline("untrained", untrained) | self.by_degree
-        row |= {"shuffled": nan, "link_prediction": nan, "exact_solver": nan}
+        row |= {"shuffled": nan, "link_prediction": nan, "lens": nan, "exact_solver": nan}
         if name == "probe":
             shuffled = self.now.probe(layer, self.order)
             self.by_links = self.by_links or {
                 "link_prediction": self._auroc(link_prediction(pairs))
             }
-            row |= self.by_links
+            row |= self.by_links | {"lens": self._auroc(self.now.lens(layer))}
         elif name == "generations":
             row["exact_solver"] = self._auroc(self.now.exact_solver())
         row["shuffled"] = self._auroc(shuffled)

@@ -28,6 +28,13 @@ def auroc(positive: np.ndarray, negative: np.ndarray) -> float:
     return float((ranks.mean() - (positive.size + 1) / 2) / negative.size)
 
 
+def runs_auroc(scores: np.ndarray, *, seed: int, draws: int) -> stats.Estimate:
+    """Of ``[run, 4]``: two edges, then two non-edges. The interval resamples runs."""
+    return stats.bootstrap(
+        lambda rows: auroc(scores[rows, :2], scores[rows, 2:]), len(scores), seed=seed, draws=draws
+    ).within(0, 1)
+
+
 def chosen_nodes(ckpt: Subject, most: int, *, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The numbers of at most ``most`` nodes, and their ``[node, node]`` edges without loops.
 
@@ -71,11 +78,9 @@ class Pairs:
         return cls(numbers, edges, runs, np.triu(fold) + np.triu(fold, 1).T)
 
     def matched_auroc(self, scores: np.ndarray, *, seed: int, draws: int = 1) -> stats.Estimate:
-        """Edges against non-edges with the same ends. The interval resamples runs."""
+        """Edges against non-edges with the same ends."""
         found = scores[self.runs[..., 0], self.runs[..., 1]]
-        return stats.bootstrap(
-            lambda rows: auroc(found[rows, :2], found[rows, 2:]), len(found), seed=seed, draws=draws
-        )
+        return runs_auroc(found, seed=seed, draws=draws)
 
     @cached_property
     def _near(self) -> np.ndarray:
