@@ -21,6 +21,7 @@ STUDIES = {
     "context-size": "wmprobe.studies.paths.context_size:STUDY",
     "graph-size": "wmprobe.studies.paths.graph_size:STUDY",
     "read-or-recall": "wmprobe.studies.read_or_recall:STUDY",
+    "known-answers": "wmprobe.studies.known_answers.study:STUDY",
     "qa-shots": "wmprobe.studies.qa.shots:STUDY",
     "qa-structure": "wmprobe.studies.qa.structure:STUDY",
     "qa-tasks": "wmprobe.studies.qa.tasks:STUDY",
