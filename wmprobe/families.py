@@ -60,7 +60,7 @@ def by_task(
             call.apply_defaults()
             (_, first), *rest = call.arguments.items()
             subject, given = as_subject(first), dict(rest)
-            task = subject.task.name
+            task: str = subject.task.name
             if isinstance(subject.source, WorldSource):
                 if "world" in stand_ins:
                     task = "world"

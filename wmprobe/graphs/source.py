@@ -143,7 +143,7 @@ class UnlistedSource(GraphSource):
         return f"<{type(self).__name__}: {self.name}>"
 
     @property
-    def graphs(self) -> tuple[nx.Graph, ...]:  # type: ignore[override]
+    def graphs(self) -> tuple[nx.Graph, ...]:
         raise NotApplicableError(
             "This needs a graph, and the model was described without one. Give its graph, or "
             "recover one with wmprobe recover."
@@ -174,7 +174,7 @@ class WorldSource(UnlistedSource):
         return cls(Game(named_world(kept)) if isinstance(kept, str) else RecordedGame(kept), kept)
 
     @property
-    def graphs(self) -> tuple[nx.Graph, ...]:  # type: ignore[override]
+    def graphs(self) -> tuple[nx.Graph, ...]:
         raise NotApplicableError(f"This needs a graph, and {self.name} is given by rules.")
 
     @property
