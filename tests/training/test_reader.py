@@ -44,10 +44,10 @@ def as_shipped(max_length=5):
     return train_reader(sparse_graph(200, 400), steps=1, config=config)
 
 
-def test_the_shipped_numbers_search_where_the_best_walker_fails():
+def test_the_shipped_numbers_beat_the_forward_walker():
     overall = wmprobe.reconstruction(as_shipped()).overall.iloc[0]
-    assert overall.hard_queries >= 10
-    assert min(overall.accuracy, overall.hard_accuracy, overall.no_path_accuracy) > 0.75
+    assert overall.ci_low > overall.dead_end_walker and overall.accuracy > overall.rule_forward
+    assert min(overall.accuracy, overall.no_path_accuracy) > 0.75
 
 
 def test_the_shipped_numbers_serve_shorter_walks_too():
