@@ -1,6 +1,7 @@
 """Stand-ins for a language model: a tiny random one, and a scripted server on loopback."""
 
 import json
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -74,6 +75,19 @@ def completion(text, finish="stop", prompt_tokens=50, **message):
     choice = {"message": {"content": text, **message}, "finish_reason": finish}
     usage = {"prompt_tokens": prompt_tokens, "completion_tokens": 3}
     return 200, {"choices": [choice], "usage": usage}
+
+
+def with_logprobs(*places):
+    """A reply of the first token of each place, which maps tokens to their probabilities."""
+    listed = [[{"token": t, "logprob": math.log(p)} for t, p in at.items()] for at in places]
+    code, content = completion("".join(tops[0]["token"] for tops in listed), "length")
+    content["choices"][0]["logprobs"] = {"content": [t[0] | {"top_logprobs": t} for t in listed]}
+    return code, content
+
+
+def with_log_odds(log_odds):
+    yes = 1 / (1 + math.exp(-log_odds))
+    return with_logprobs({"###": 1.0}, {" Yes": yes, " No": 1 - yes})
 
 
 def prompt_of(body):

@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.language_models import (
@@ -12,14 +13,15 @@ from tests.language_models import (
     oracle,
     prompt_of,
     save_tiny_model,
+    with_log_odds,
 )
 from wmprobe.graphqa.ask_journal import read_replies
 from wmprobe.graphqa.backends import Reply
 from wmprobe.graphqa.backends import server as backend
-from wmprobe.graphqa.benchmarks import generate_benchmark
+from wmprobe.graphqa.benchmarks import BENCHMARK_TASKS, generate_benchmark
 from wmprobe.graphqa.files import write_questions
 from wmprobe.graphqa.grading import grade_file, summarise_grades
-from wmprobe.graphqa.tasks import TASKS
+from wmprobe.graphqa.parsing import parse_question
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "qa-run-v1"
 KEY = "sk-test-0123456789"
@@ -41,7 +43,9 @@ def run(cli, tmp_path, monkeypatch):
 def test_an_oracle_scores_one_on_every_task_and_its_file_regrades(run, tmp_path):
     with fake_server(oracle) as server:
         records = run(server, "--shots", 2, "--limit", 4, "--json").records
-    assert {r["task"]: r["accuracy"] for r in records} == dict.fromkeys(TASKS, 1.0)
+    assert {r["task"]: r["accuracy"] for r in records} == dict.fromkeys(
+        BENCHMARK_TASKS["graphinstruct"], 1.0
+    )
     assert all(r["ci_low"] < 0.6 and r["replies"] == 20 for r in records)
     assert len({(prompt_of(b), b["seed"]) for b in server.bodies}) == 9 * 4 * 5
     assert set(grade_file(tmp_path / "out/replies.jsonl").verdict) == {"correct"}
@@ -54,6 +58,23 @@ def test_one_answer_throughout_scores_the_majority_and_is_flagged(run):
     assert (record["accuracy"], record["majority"], record["one_answer"]) == (0.5, 0.5, "Yes")
     assert "one answer throughout is Yes" in outcome.err
     assert "may ignore sampling" in outcome.err
+
+
+def test_logits_show_a_skill_that_the_answers_hide_and_resume(run, tmp_path):
+    def script(body):
+        return with_log_odds(5 + parse_question(prompt_of(body)).truth)
+
+    with fake_server(script) as server:
+        run(server, "--score", "logits", "--shots", 2)
+        assert "other settings" in run(server, "--shots", 2).err
+        assert "yes-or-no" in run(server, "--score", "logits", "--task", "flow").err
+        run(server, "--score", "logits", "--shots", 2)
+    scores = pd.read_csv(tmp_path / "out/scores.csv")
+    assert len(server.bodies) == scores.questions.sum() == 50
+    assert scores[["accuracy", "auroc"]].drop_duplicates().to_numpy().tolist() == [[0.5, 1]]
+    assert scores.auroc_low.between(0.6, 0.8).all()
+    assert (scores.calibrated_accuracy == 1).all()
+    assert all("A: ### " in prompt_of(body) for body in server.bodies)
 
 
 def test_an_interrupted_run_resumes_without_paying_twice(run, tmp_path):
@@ -221,6 +242,7 @@ def test_a_dry_run_counts_what_a_local_run_then_reads(run, tmp_path):
         ["--demo-graph", "own"],
         ["--shots", 99],
         ["--context", 0],
+        ["--score", "logit"],
     ],
 )
 def test_bad_input_exits_2_before_any_request(run, tmp_path, args):

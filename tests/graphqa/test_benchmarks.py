@@ -4,7 +4,7 @@ from itertools import combinations
 import pytest
 
 from wmprobe.errors import UserError
-from wmprobe.graphqa import BENCHMARKS, TASKS, equivalent, generate_benchmark
+from wmprobe.graphqa import BENCHMARKS, TASKS, equivalent, generate_benchmark, parse_question
 
 
 def grouped(questions, key):
@@ -50,7 +50,15 @@ def test_trb_at_full_size():
         assert all(q.truth for q in group if q.task == "topology")
 
 
-@pytest.mark.parametrize("name", ["scb", "trb"])
+def test_every_easy_graph_has_three_of_each_answer_to_each_task():
+    questions = generate_benchmark("easy", scale=0.2)
+    assert set(Counter((q.id.rpartition("/")[0], q.truth) for q in questions).values()) == {3}
+    assert len(questions) == 1200
+    assert all(len(set(sum(q.graph.edges, ()))) == q.graph.nodes for q in questions)
+    assert all(parse_question(q.text).parts == q.parts for q in questions)
+
+
+@pytest.mark.parametrize("name", ["scb", "trb", "easy"])
 def test_no_two_questions_on_a_graph_are_equivalent(name):
     questions = generate_benchmark(name, scale=0.05, max_nodes=10)
     for group in grouped(questions, lambda q: q.graph_id).values():
@@ -59,10 +67,11 @@ def test_no_two_questions_on_a_graph_are_equivalent(name):
 
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_the_seed_decides_and_smaller_requests_are_subsets(name):
-    small = generate_benchmark(name, scale=0.005, tasks=["flow"], bands=["small"], seed=1)
-    assert {(q.task, q.band) for q in small} == {("flow", "small")}
+    task = "edge" if name == "easy" else "flow"
+    small = generate_benchmark(name, scale=0.005, tasks=[task], bands=["small"], seed=1)
+    assert {(q.task, q.band) for q in small} == {(task, "small")}
     assert set(small) < set(generate_benchmark(name, scale=0.02, seed=1))
-    assert set(small).isdisjoint(generate_benchmark(name, scale=0.02, tasks=["flow"], seed=2))
+    assert set(small).isdisjoint(generate_benchmark(name, scale=0.02, tasks=[task], seed=2))
 
 
 @pytest.mark.parametrize("name", BENCHMARKS)

@@ -230,7 +230,7 @@ def test_awkward_replies(line):
     assert grade(case["question"], case["response"]).verdict == case["expected"]
 
 
-@pytest.mark.parametrize("benchmark", ["graphinstruct", "trb"])
+@pytest.mark.parametrize("benchmark", ["graphinstruct", "trb", "easy"])
 def test_worked_solutions_are_right_with_and_without_their_mark(benchmark):
     for question in generate_benchmark(benchmark, scale=0.005):
         solution = worked_solution(question)

@@ -66,6 +66,15 @@ class BruteForce:
     def connectivity(self):
         return bool(self.routes())
 
+    def edge(self):
+        return any(len(route) == 2 for route in self.routes())
+
+    def common_neighbour(self):
+        return any(len(route) == 3 for route in self.routes())
+
+    def two_hops(self):
+        return any(len(route) <= 3 for route in self.routes())
+
     def bipartite(self):
         return any(all((u in s) != (v in s) for u, v in self.arcs) for s in self.subsets())
 

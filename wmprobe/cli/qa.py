@@ -28,7 +28,7 @@ def _names(given: list[str] | None) -> list[str]:
 
 @app.command()
 def generate(
-    benchmark: Annotated[str, typer.Argument(help="graphinstruct, scb or trb.")],
+    benchmark: Annotated[str, typer.Argument(help="graphinstruct, scb, trb or easy.")],
     out: Annotated[Path, typer.Option(help="The file of JSON lines to write.")],
     scale: Annotated[float, typer.Option(help="Share of the paper's number of graphs.")] = 1.0,
     task: Annotated[list[str] | None, typer.Option(help="Keep this task; repeatable.")] = None,

@@ -14,6 +14,10 @@ _SHOWN = [
     *("task", "questions", "accuracy", "ci_low", "ci_high", "majority", "edge_count", "copy"),
     *("unparsed", "cut_off", "too_long", "filtered", "failed"),
 ]
+_SHOWN_OF_LOGITS = [
+    *("task", "questions", "auroc", "auroc_low", "auroc_high", "calibrated_accuracy", "accuracy"),
+    *("majority", "edge_count", "copy"),
+]
 
 
 def run(
@@ -21,6 +25,9 @@ def run(
     model: Annotated[str, Option(help="A Hugging Face name or folder, or the server's model.")],
     out: Annotated[Path, Option(help="Folder for the replies. Give it again to resume.")],
     server: Annotated[str | None, Option(help="Base URL of an OpenAI-compatible server.")] = None,
+    score: Annotated[
+        str, Option(help="text, or logits: the log-odds of Yes, for yes-or-no tasks.")
+    ] = "text",
     task: Annotated[list[str] | None, Option(help="Ask this task only. May be repeated.")] = None,
     limit: Annotated[int | None, Option(min=1, help="Questions a task [default: all].")] = None,
     shots: Annotated[int, Option(min=0, help="Demonstrations before each question.")] = 0,
@@ -84,6 +91,7 @@ def run(
             sampling=Sampling(
                 temperature=temperature, top_p=top_p, max_tokens=max_tokens, runs=runs
             ),
+            score=cast(Any, score),
             tasks=task,
             limit=limit,
             worked=worked,
@@ -91,7 +99,8 @@ def run(
             seed=seed,
             dry_run=dry_run,
         )
-    emit(answers.scores, as_json=as_json, columns=None if dry_run else _SHOWN)
+    shown = _SHOWN_OF_LOGITS if score == "logits" else _SHOWN
+    emit(answers.scores, as_json=as_json, columns=None if dry_run else shown)
     for warning in answers.warnings:
         say(f"Warning: {warning}")
     if not dry_run:

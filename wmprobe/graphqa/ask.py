@@ -4,8 +4,8 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from math import inf
+from dataclasses import dataclass, replace
+from math import inf, nan
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,13 @@ import pandas as pd
 from wmprobe.activity import counted
 from wmprobe.arguments import checked
 from wmprobe.graphqa.ask_journal import append_reply, drop_unfinished_line, read_replies
+from wmprobe.graphqa.ask_scores import scored
 from wmprobe.graphqa.backends import Backend, Reply, Request, Sampling
 from wmprobe.graphqa.backends.base import ANSWERED, guess_tokens
 from wmprobe.graphqa.demonstrations import Pool, Selection
 from wmprobe.graphqa.grading import grade
 from wmprobe.graphqa.leaks import copy_score, leaks
+from wmprobe.graphqa.log_odds import SCORES, question_scores
 from wmprobe.graphqa.prompts import build_prompt
 from wmprobe.graphqa.question import Question, answer_text
 
@@ -117,7 +119,12 @@ def ask_trials(
                 if progress:
                     progress(done, len(todo))
     facts = {id(trial): _facts(trial) for trial in trials}
-    return pd.DataFrame([{**facts[id(d.trial)], **_graded(d, replies[d.key])} for d in draws])
+    table = pd.DataFrame([{**facts[id(d.trial)], **_graded(d, replies[d.key])} for d in draws])
+    if sampling.score == "logits":
+        table["log_odds"] = pd.Series([replies[draw.key].log_odds for draw in draws], dtype=float)
+        tasks = [question_scores(rows) for _, rows in scored(table).groupby("task")]
+        table[list(SCORES)] = pd.concat(tasks) if tasks else nan
+    return table
 
 
 def count_tokens(
@@ -216,7 +223,10 @@ def _facts(trial: Trial) -> dict[str, Any]:
 
 def _graded(draw: _Draw, reply: Reply) -> dict[str, Any]:
     spoke = reply.status in ANSWERED
-    graded = grade(draw.trial.query, reply.text) if spoke else None
+    query = draw.trial.query
+    if reply.log_odds is not None:
+        query = replace(query, wants_path=False)  # Log-odds cannot name one.
+    graded = grade(query, reply.text) if spoke else None
     return {
         "run": draw.run,
         "status": reply.status,

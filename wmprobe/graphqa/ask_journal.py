@@ -13,7 +13,7 @@ from wmprobe.storage import check_version
 from wmprobe.text import parse_json
 
 JOURNAL_VERSION = 2
-_FROM_A_SERVER = {"reasoning": str, "sent": dict, "system_fingerprint": str}
+_OPTIONAL = {"reasoning": str, "sent": dict, "system_fingerprint": str, "log_odds": float}
 
 
 def read_replies(path: Path) -> dict[str, Reply]:
@@ -43,8 +43,8 @@ def _parse(line: bytes, where: str) -> tuple[str, Reply]:
     if not texts or record.get("status") not in (*ANSWERED, "too_long", "filtered"):
         raise damaged
     counts = record.get("prompt_tokens"), record.get("reply_tokens")
-    more: dict[str, Any] = {name: record.get(name) for name in _FROM_A_SERVER}
-    if not all(isinstance(more[name], kind | None) for name, kind in _FROM_A_SERVER.items()):
+    more: dict[str, Any] = {name: record.get(name) for name in _OPTIONAL}
+    if not all(isinstance(more[name], kind | None) for name, kind in _OPTIONAL.items()):
         raise damaged
     return record["key"], Reply(record["response"], record["status"], *counts, **more)
 
@@ -66,7 +66,7 @@ def append_reply(path: Path, key: str, reply: Reply, about: Mapping[str, Any]) -
         "status": reply.status,
         "prompt_tokens": reply.prompt_tokens,
         "reply_tokens": reply.reply_tokens,
-        **{name: getattr(reply, name) for name in _FROM_A_SERVER},
+        **{name: getattr(reply, name) for name in _OPTIONAL},
     }
     try:
         with path.open("ab") as file:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
@@ -14,10 +14,12 @@ from wmprobe.graphqa.ask import ask_trials, build_trials, count_tokens, sample_q
 from wmprobe.graphqa.ask_scores import doubts, edge_count_hits, score_replies
 from wmprobe.graphqa.ask_servers import server_doubts
 from wmprobe.graphqa.backends import Backend, Model, Sampling, open_backend
+from wmprobe.graphqa.backends.base import Score
 from wmprobe.graphqa.demonstrations import Pool, Selection
 from wmprobe.graphqa.files import read_questions
 from wmprobe.graphqa.mechanism.encoders import DEFAULT_ENCODER, TextEncoder
 from wmprobe.graphqa.question import Question, answer_text
+from wmprobe.graphqa.tasks import YES_NO_TASKS
 from wmprobe.results import Result
 from wmprobe.storage import OutputFolder, csv_text, read_versioned, write_versioned
 
@@ -50,6 +52,7 @@ def ask_model(
     out: str | Path,
     selection: Selection | None = None,
     sampling: Sampling | None = None,
+    score: Score = "text",
     tasks: Sequence[str] | None = None,
     limit: int | None = None,
     worked: bool = True,
@@ -70,6 +73,8 @@ def ask_model(
         out: The folder for replies and scores.
         selection: Which demonstrations a query gets; by default none.
         sampling: How replies are drawn; by default as in the paper.
+        score: ``text`` grades written replies. ``logits`` reads the log-odds of Yes in one forward
+            pass, for the yes-or-no tasks, and demonstrations then give their answer alone.
         tasks: Ask only these tasks.
         limit: Ask at most this many questions of each task.
         worked: Whether demonstrations show their reasoning.
@@ -82,12 +87,14 @@ def ask_model(
         ``scores``, a row a ``task``: ``questions``, ``replies``, ``accuracy`` with ``ci_low`` and
         ``ci_high``; the baselines ``majority``, ``edge_count`` and ``copy``; ``leaks``;
         ``one_answer``; and counts of ``unparsed``, ``cut_off``, ``too_long``, ``filtered``,
-        ``failed`` and ``undecided``.
+        ``failed`` and ``undecided``. Logits add ``auroc`` and ``calibrated_accuracy``, each with
+        an interval, as in ``auroc_low`` and ``auroc_high``.
 
         ``replies``, a row a question and ``run``: ``id``, ``task``, ``band``, ``graph``, ``nodes``,
         ``edges``, ``truth``, ``leaks``, ``copy``, ``edge_count``, ``status``, ``verdict``,
         ``answer``, ``prompt_tokens``, ``reply_tokens``, ``reply_hash``, ``key``, ``error``,
-        ``only_reasoning``, ``sent`` and ``system_fingerprint``.
+        ``only_reasoning``, ``sent`` and ``system_fingerprint``. Logits add ``log_odds``, and the
+        question's part in ``auroc`` and ``calibrated_accuracy``, which are these columns' means.
 
         ``warnings``: whatever makes the scores mean less than they seem to.
     """
@@ -96,7 +103,12 @@ def ask_model(
     pool = with_own_ids(
         read_questions(questions) if isinstance(questions, str | Path) else questions
     )
-    queries = _queries(pool, [tasks] if isinstance(tasks, str) else tasks, limit, seed)
+    tasks = [tasks] if isinstance(tasks, str) else tasks
+    require_choice("score", score, get_args(Score))
+    if "logits" in (score, sampling.score):
+        sampling, worked = Sampling(score="logits"), False
+        tasks = _yes_no_tasks(pool, tasks)
+    queries = _queries(pool, tasks, limit, seed)
     model = Model(name=str(model)) if isinstance(model, str | Path) else model
     if not isinstance(model, Model | Backend):
         raise UserError(f"model must be a name, a folder, a Model or a Backend, not {model!r:.80}.")
@@ -155,6 +167,18 @@ def questions_digest(questions: Iterable[Question]) -> str:
     for q in questions:
         digest.update(repr((q.id, q.instruction, q.text, answer_text(q.truth))).encode())
     return digest.hexdigest()
+
+
+def _yes_no_tasks(pool: Sequence[Question], chosen: Sequence[str] | None) -> Sequence[str]:
+    """The chosen tasks, or else those of the pool that logits can score."""
+    offered = [task for task in dict.fromkeys(q.task for q in pool) if task in YES_NO_TASKS]
+    for task in chosen or offered or [q.task for q in pool[:1]]:
+        if task not in YES_NO_TASKS:
+            raise UserError(
+                f"Logits score only the yes-or-no tasks ({', '.join(YES_NO_TASKS)}), and {task!r} "
+                "is none. Choose one of them, or score the text."
+            )
+    return chosen or offered
 
 
 def _queries(

@@ -10,10 +10,12 @@ import pandas as pd
 
 from wmprobe import stats
 from wmprobe.graphqa.backends.base import ANSWERED, UNANSWERED
+from wmprobe.graphqa.log_odds import SCORES, mean_score
 from wmprobe.graphqa.question import Question, answer_text
 
 _FOLDS = 5
 _FEWEST_TO_WARN = 4
+_ENDS = ("", "_low", "_high")
 
 
 def edge_count_hits(questions: Iterable[Question]) -> dict[str, float]:
@@ -82,6 +84,12 @@ def _score(replies: pd.DataFrame) -> dict[str, Any]:
         **{s: int((replies.status == s).sum()) for s in ("cut_off", *UNANSWERED)},
         "undecided": int((replies.truth == "undecided").sum()),
         "one_answer": _one_answer(kept),
+        **{
+            f"{name}{end}": figure
+            for name in SCORES
+            if name in kept
+            for end, figure in zip(_ENDS, mean_score(kept[name], kept.graph), strict=True)
+        },
     }
 
 
@@ -95,15 +103,34 @@ def accuracy(kept: pd.DataFrame) -> stats.Estimate:
     return stats.share(questions.correct, groups=questions.graph)
 
 
+def main_score(replies: pd.DataFrame) -> str:
+    """The column by which conditions compare. A shift of all log-odds moves accuracy alone."""
+    return "auroc" if "auroc" in replies else "accuracy"
+
+
+def with_interval(table: pd.DataFrame) -> list[str]:
+    """The columns of :func:`main_score` and its interval, in a table of scores."""
+    auroc = [f"auroc{end}" for end in _ENDS]
+    return auroc if "auroc" in table else ["accuracy", "ci_low", "ci_high"]
+
+
+def baselines(scores: pd.DataFrame) -> pd.DataFrame:
+    """What :func:`main_score` must pass. A constant answer has an AUROC of a half."""
+    table = scores[["majority", "edge_count", "copy"]]
+    return table.assign(majority=0.5) if "auroc" in scores else table
+
+
 def paired_gain(treated: pd.DataFrame, control: pd.DataFrame) -> stats.Estimate:
-    """The gain in accuracy from ``control`` to ``treated``, on the questions that both cover."""
+    """The gain in :func:`main_score` from ``control`` to ``treated``, on the questions that both
+    cover."""
+    column = "auroc" if "auroc" in treated else "correct"
     after, before = (
-        scored(rows).groupby("id").agg({"correct": "mean", "graph": "first"})
+        scored(rows).groupby("id").agg({column: "mean", "graph": "first"}).dropna()
         for rows in (treated, control)
     )
     shared = after.index.intersection(before.index)
     return stats.difference(
-        after.correct[shared], before.correct[shared], groups=after.graph[shared]
+        after[column][shared], before[column][shared], groups=after.graph[shared]
     )
 
 
@@ -121,7 +148,8 @@ def doubts(replies: pd.DataFrame, by: Sequence[str], *, temperature: float) -> l
         if (answer := _one_answer(rows)) is not None:
             found.append(
                 f"On {task} the model's one answer throughout is {answer}: "
-                "its accuracy is that answer's share, not skill."
+                "its accuracy is that answer's share, not skill. "
+                + ("Read its auroc." if "auroc" in rows else "Its logits may still show some.")
             )
         elif stuck := sum(_one_answer(part) is not None for part in groups):
             found.append(

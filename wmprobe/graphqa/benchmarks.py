@@ -1,4 +1,4 @@
-"""Seeded generators for the paper's three benchmarks.
+"""Seeded generators for GraphICL's three benchmarks, and an easier one.
 
 Every graph has a random stream of its own, so a smaller scale or a choice of tasks or bands
 gives a subset of the full benchmark, with the same ids.
@@ -16,20 +16,22 @@ from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice
 from wmprobe.graphqa.question import BANDS, Problem, Question, answer_text
 from wmprobe.graphqa.shared_graph import draw_problems, draw_shared_graph
-from wmprobe.graphqa.tasks import TASKS, pose
+from wmprobe.graphqa.tasks import EASIER_TASKS, TASKS, pose, sampling
 from wmprobe.graphqa.tasks.base import PairTask
 
-Benchmark = Literal["graphinstruct", "scb", "trb"]
-SIZES = {"graphinstruct": 18_125, "scb": 10_891, "trb": 6_264}
+Benchmark = Literal["graphinstruct", "scb", "trb", "easy"]
+SIZES = {"graphinstruct": 18_125, "scb": 10_891, "trb": 6_264, "easy": 6_000}
 BENCHMARKS = tuple(SIZES)
 """The names that ``generate_benchmark`` takes."""
 BENCHMARK_TASKS = {
-    "graphinstruct": tuple(TASKS),
+    "graphinstruct": tuple(name for name in TASKS if name not in EASIER_TASKS),
     "scb": ("connectivity", "flow", "shortest"),
     "trb": ("cycle", "connectivity", "bipartite", "topology", "shortest", "flow", "hamilton"),
+    "easy": (*EASIER_TASKS, "connectivity"),
 }
 _SCB_PER_GRAPH = 16
 _TRB_PER_GRAPH = 36
+_EASY_PER_TASK, _EASY_NODES = 6, (7, 8)
 _FEWEST_NODES = 10
 
 _Named = Iterator[tuple[str, Problem]]
@@ -66,10 +68,11 @@ def generate_benchmark(
     bands: Sequence[str] | None = None,
     max_nodes: int | None = None,
 ) -> list[Question]:
-    """The questions of ``graphinstruct``, ``scb`` or ``trb``, with computed truths.
+    """The questions of ``graphinstruct``, ``scb``, ``trb`` or ``easy``, with computed truths.
 
     They are drawn anew, at the sizes of GraphInstruct (Chen et al. 2024) and of GraphSCB and
-    GraphTRB ("Formulating and Unveiling In-Context Learning over Graphs").
+    GraphTRB ("Formulating and Unveiling In-Context Learning over Graphs"). ``easy`` is a first rung
+    for small models: four yes-or-no tasks on graphs of seven or eight nodes.
 
     Args:
         name: The benchmark.
@@ -96,7 +99,7 @@ def generate_benchmark(
     request = _Request(
         seed, scale, tasks or BENCHMARK_TASKS[name], bands or tuple(BANDS), max_nodes or 100
     )
-    generate = {"graphinstruct": _graphinstruct, "scb": _scb, "trb": _trb}[name]
+    generate = {"graphinstruct": _graphinstruct, "scb": _scb, "trb": _trb, "easy": _easy}[name]
     questions = [
         pose(problem, id=f"{name}/{place}", seconds=float("inf"))
         for place, problem in generate(request)
@@ -131,12 +134,14 @@ def _share(total: int, parts: int, index: int) -> int:
 
 def _graphinstruct(request: _Request) -> _Named:
     """One question a graph. Each Yes is followed by a No on as many nodes."""
-    for position, (name, task) in enumerate(TASKS.items()):
+    names = BENCHMARK_TASKS["graphinstruct"]
+    for position, name in enumerate(names):
+        task = TASKS[name]
         sizes = request.sizes(5, task.max_nodes)
         if name not in request.tasks or not any(map(request.wants, sizes)):
             continue
         seen: set[str] = set()
-        quota = len(request.graphs(_share(SIZES["graphinstruct"], len(TASKS), position), least=1))
+        quota = len(request.graphs(_share(SIZES["graphinstruct"], len(names), position), least=1))
         index = 0
         while index < quota or len(seen) < 10:
             nodes = request.rng(name, "nodes", index // 2).choice(sizes)
@@ -186,3 +191,18 @@ def _trb(request: _Request) -> _Named:
                 count = _share(_TRB_PER_GRAPH, len(names), (position - index) % len(names))
                 problems = draw_problems(request.rng("trb", index, name), graph, name, count)
                 yield from ((f"{name}/{index}/{i}", p) for i, p in enumerate(problems))
+
+
+def _easy(request: _Request) -> _Named:
+    """Three Yes and three No of each task a graph, so that its size says nothing."""
+    names = BENCHMARK_TASKS["easy"]
+    if "small" not in request.bands:
+        return
+    for index in request.graphs(SIZES["easy"] // (_EASY_PER_TASK * len(names)), least=4):
+        rng = request.rng("easy", index)
+        graph = sampling.two_trees(rng, rng.choice(_EASY_NODES))
+        for name in names:
+            if name in request.tasks and isinstance(task := TASKS[name], PairTask):
+                pairs = task.draw_pairs(request.rng("easy", index, name), graph)
+                for i, pair in enumerate(pairs[:_EASY_PER_TASK]):
+                    yield f"{name}/{index}/{i}", Problem(name, graph, pair)

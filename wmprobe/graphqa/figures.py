@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from wmprobe.graphqa.ask_scores import baselines, main_score, with_interval
 from wmprobe.views.labels import distinct_labels
 from wmprobe.views.style import (
     BLUE,
@@ -18,8 +19,9 @@ from wmprobe.views.style import (
     panels,
 )
 
+SCORE_NAMES = {"accuracy": "Accuracy", "auroc": "AUROC"}
 GAIN_CAPTION = (
-    "Accuracy gained over no demonstrations, in points. A star marks a gain whose 95% interval "
+    "The score gained over no demonstrations, in points. A star marks a gain whose 95% interval "
     "excludes zero; chance alone stars about one in twenty."
 )
 _BASELINES = {"majority": "--", "edge_count": ":"}
@@ -28,16 +30,14 @@ _BASELINES = {"majority": "--", "edge_count": ":"}
 def paper_table(
     scores: pd.DataFrame, *, rows: Sequence[str], columns: Sequence[str]
 ) -> pd.DataFrame:
-    """Accuracy in percent with its interval, a column a condition, then the baselines."""
+    """The score in percent with its interval, a column a condition, then the baselines."""
     lines = []
     for key, part in scores.groupby(list(rows), sort=False):
         line = dict(zip(rows, key, strict=True))
         for _, score in part.iterrows():
             name = ", ".join(_condition(column, score[column]) for column in columns)
-            line[name.removesuffix(", none")] = _percent(
-                score.accuracy, score.ci_low, score.ci_high
-            )
-        widest = part.loc[part.questions.idxmax()]
+            line[name.removesuffix(", none")] = _percent(*score[with_interval(scores)])
+        widest = baselines(part).loc[part.questions.idxmax()]
         lines.append(line | {name: _percent(widest[name]) for name in _BASELINES})
     table = pd.DataFrame(lines)
     return table[[name for name in table if name not in _BASELINES] + list(_BASELINES)]
@@ -45,7 +45,7 @@ def paper_table(
 
 @drawing
 def plot_accuracy(scores: pd.DataFrame, *, by: Sequence[str], series: str | None = None) -> Figure:
-    """Accuracy against ``shots``: a panel for each value of ``by``, a line for each ``series``."""
+    """The score against ``shots``: a panel for each value of ``by``, a line for each ``series``."""
     groups = list(scores.groupby(list(by), sort=False))
     across = scores[by[-1]].nunique() if len(by) > 1 else 5
     if len(by) > 1:
@@ -59,7 +59,7 @@ def plot_accuracy(scores: pd.DataFrame, *, by: Sequence[str], series: str | None
         _draw_panel(axis, part, series, names)
         axis.set_title(literal(", ".join(map(str, key)), 32), fontsize="medium")
     for axis in axes[::across]:
-        axis.set_ylabel("accuracy", fontsize="medium")
+        axis.set_ylabel(SCORE_NAMES[main_score(scores)], fontsize="medium")
     for axis in axes[-across:]:
         axis.set_xlabel("demonstrations", fontsize="medium")
     legend(axes)
@@ -67,7 +67,7 @@ def plot_accuracy(scores: pd.DataFrame, *, by: Sequence[str], series: str | None
 
 
 def _draw_panel(axis: Axes, part: pd.DataFrame, series: str | None, names: list[str]) -> None:
-    widest = part.loc[part.questions.idxmax()]
+    widest = baselines(part).loc[part.questions.idxmax()]
     for name, style in _BASELINES.items():
         axis.axhline(widest[name], color=GREY, linestyle=style, label=name.replace("_", " "))
     lines = {name: part[(part[series] == name) | (part.shots == 0)] for name in names}
@@ -76,10 +76,9 @@ def _draw_panel(axis: Axes, part: pd.DataFrame, series: str | None, names: list[
         x = line.shots + (line.shots > 0) * 0.03 * part.shots.max() * (
             place - max(len(lines) - 1, 0) / 2
         )
-        reach = _reach(line.accuracy, line.ci_low, line.ci_high)
-        axis.errorbar(
-            x, line.accuracy, reach, marker="o", markersize=4, color=colour, label=literal(name)
-        )
+        score, low, high = (line[column] for column in with_interval(line))
+        reach = _reach(score, low, high)
+        axis.errorbar(x, score, reach, marker="o", markersize=4, color=colour, label=literal(name))
         axis.plot(x, line["copy"], "x", color=colour if lines else GREY)
     axis.plot([], [], "x", color=GREY, label="copy")
     axis.set(ylim=(-0.03, 1.03), xticks=sorted(part.shots.unique()))

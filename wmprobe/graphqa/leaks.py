@@ -9,7 +9,7 @@ import networkx as nx
 from wmprobe.arguments import checked
 from wmprobe.graphqa.grading import is_right
 from wmprobe.graphqa.question import Question
-from wmprobe.graphqa.tasks import TASKS, find_solution
+from wmprobe.graphqa.tasks import EASIER_TASKS, TASKS, find_solution
 
 
 @checked
@@ -87,6 +87,8 @@ def _settle_pair(query: Question, shown: Sequence[Question]) -> bool:
         for demonstration in shown:
             links.union(*_joined(demonstration))
         return len({links[node] for node in ends}) == 1
+    if query.task in EASIER_TASKS:
+        return any(ends == set(d.arguments) or (d.truth and ends <= _joined(d)) for d in shown)
     if query.task == "shortest":
         return any(d.task == "shortest" and ends <= _joined(d) for d in shown)
     return any(d.task == query.task and d.arguments == query.arguments for d in shown)

@@ -30,7 +30,7 @@ _NODE = r"(?:node|vertex)"
 _ID = r"(\d{1,18})"
 _EDGE = re.compile(
     rf"\(\s*{_ID}\s*(,|{_ARROW}|--?)\s*{_ID}\s*(?:,\s*{_ID}\s*)?\)"
-    rf"|an edge (?:from|between) {_NODE} {_ID} (to|and) {_NODE} {_ID}"
+    rf"|(?<!is there )an edge (?:from|between) {_NODE} {_ID} (to|and) {_NODE} {_ID}"
     rf"(?: with (?:weight|capacity) {_ID}(?!\.?\d))?"
     rf"|{_NODE} {_ID} should be visited (before) {_NODE} {_ID}",
     re.I,
@@ -45,7 +45,7 @@ _RANGE = re.compile(rf"(?:numbered(?: from)?|has nodes) {_ID} (?:to|through) {_I
 _LETTERS = re.compile(r"(?:numbered from|has nodes) a to ([a-z])\b", re.I)
 _LETTER_EDGE = re.compile(rf"\(\s*([a-z])\s*{_ARROW}\s*([a-z])\s*\)")
 _PAIR = re.compile(
-    rf"(?:from|between|are|is) (?:{_NODE}s? )?{_ID} (?:to|and|connected (?:to|with)) "
+    rf"(?:from|between|are|is|do) (?:{_NODE}s? )?{_ID} (?:to|and|connected (?:to|with)) "
     rf"(?:{_NODE} )?{_ID}",
     re.I,
 )

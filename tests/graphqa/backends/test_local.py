@@ -68,6 +68,20 @@ def test_a_model_that_changes_its_rotation_past_a_length_is_followed(tmp_path, m
         assert reply.text == tokenizer.decode(ids[-reply.reply_tokens :], skip_special_tokens=True)
 
 
+@pytest.mark.parametrize("chat", [True, False])
+def test_log_odds_equal_those_of_a_plain_forward_pass(tmp_path, chat):
+    name = save_tiny_model(tmp_path, chat=chat)
+    tokenizer, network = (k.from_pretrained(name) for k in (AutoTokenizer, AutoModelForCausalLM))
+    yes, no = tokenizer.convert_tokens_to_ids([" Yes", " No"])
+    prompts = [prompt + "\nA:" for prompt in PROMPTS]
+    replies = answers(name, [Request(prompt, 0) for prompt in prompts], Sampling(score="logits"))
+    for prompt, reply in zip(prompts, replies, strict=True):
+        text = f"<s>user\n{prompt}</s>assistant ###" if chat else f"<s>{prompt} ###"
+        ids = tokenizer(text, add_special_tokens=False, return_tensors="pt").input_ids
+        logits = network(ids).logits[0, -1].detach()
+        assert reply.log_odds == pytest.approx(float(logits[yes] - logits[no]), abs=1e-4)
+
+
 def test_a_shared_prefix_is_read_once(tiny, monkeypatch):
     read, step = [], local._Reader.step
     monkeypatch.setattr(

@@ -14,6 +14,7 @@ from tests.language_models import (
     oracle,
     prompt_of,
     save_tiny_model,
+    with_log_odds,
 )
 from tests.studies.one_process import in_this_process
 from wmprobe.graphqa.benchmarks import generate_benchmark
@@ -32,10 +33,15 @@ def _one_process(monkeypatch):
 
 
 def right_when(rule):
+    """Asked for logits it always says Yes, and where it is right more firmly if that is true."""
+
     def script(body):
         parts = re.split(r"(?<=\n)(?=Q: )", prompt_of(body))[1:]
         *shown, query = (parse_question(part.partition("\nA:")[0]) for part in parts)
-        return oracle(body) if shown and rule(query, shown) else completion("No idea at all")
+        right = bool(shown) and rule(query, shown)
+        if "logprobs" in body:
+            return with_log_odds(3 + (right and query.truth))
+        return oracle(body) if right else completion("No idea at all")
 
     return script
 
@@ -73,6 +79,28 @@ def test_a_planted_effect_is_the_studys_contrast(name, tmp_path):
     assert scores.gain.dropna().tolist() == scores.accuracy[scores.gain.notna()].tolist()
     assert scores[["majority", "edge_count", "ci_low"]].notna().all().all()
     assert len(list((tmp_path / "out").glob("*.png"))) == 1
+
+
+@pytest.mark.usefixtures("_one_process")
+@pytest.mark.parametrize("name", CLAIMS)
+def test_logits_show_a_planted_effect_that_no_answer_shows(name, tmp_path):
+    rule, settings = CLAIMS[name]
+    if name in ("qa-shots", "qa-structure", "qa-tasks"):
+        settings = {"benchmark": {"name": "easy"}}
+    with fake_server(right_when(rule)) as server:
+        result = run(name, server, tmp_path / "out", score="logits", questions=4, **settings)
+    assert result.failed.empty, result.failed.reason.tolist()
+    assert result.tables["contrasts"].difference.to_numpy() == pytest.approx(0.5)
+    assert set(result.tables["scores"].accuracy) == {0.5}
+    assert "AUROC" in result.findings.summary[1]
+
+
+@pytest.mark.usefixtures("_one_process")
+def test_the_mechanism_takes_logits(tmp_path):
+    settings = {"encoder": save_tiny_model(tmp_path / "encoder"), "score": "logits"}
+    with fake_server(right_when(lambda q, shown: shown[0].graph == q.graph)) as server:
+        result = run("qa-mechanism", server, tmp_path / "out", **settings, questions=24)
+    assert result.tables["association"].set_index("within").correlation["query"].iloc[-1] > 0
 
 
 def test_the_mechanism_finds_that_relevance_predicts_a_planted_accuracy(tmp_path):

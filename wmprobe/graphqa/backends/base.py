@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Protocol, runtime_checkable
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from wmprobe.settings import Settings
 
+Score = Literal["text", "logits"]
 Status = Literal["complete", "cut_off", "too_long", "filtered", "failed"]
 ANSWERED: tuple[Status, ...] = ("complete", "cut_off")
 UNANSWERED: tuple[Status, ...] = ("too_long", "filtered", "failed")
@@ -26,12 +27,26 @@ class Sampling(Settings):
 
     A ``temperature`` of 0 is greedy. ``top_p`` is the mass of the likeliest tokens to draw from,
     ``max_tokens`` the longest reply, and ``runs`` the number of replies to each question.
+
+    With the ``score`` ``logits`` nothing is drawn, and the other fields do not count: the reply to
+    a yes-or-no question is the model's log-odds of Yes, without reasoning.
     """
+
+    later_fields = frozenset({"score"})
 
     temperature: Annotated[float, Field(ge=0)] = 1.0
     top_p: Annotated[float, Field(gt=0, le=1)] = 0.9
     max_tokens: Annotated[int, Field(ge=1)] = 8192
     runs: Annotated[int, Field(ge=1)] = 5
+    score: Score = "text"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _nothing_is_drawn_for_logits(cls, fields: Any) -> Any:
+        """A server's reply gets a few tokens, since it may put ``###`` before its answer."""
+        greedy = {"temperature": 0, "top_p": 1, "max_tokens": 8, "runs": 1}
+        for_logits = isinstance(fields, dict) and fields.get("score") == "logits"
+        return fields | greedy if for_logits else fields
 
 
 class Model(Settings):
@@ -127,7 +142,8 @@ class Reply:
     came, and ``text`` says why.
 
     From a server, ``reasoning`` is what it returned apart from the text, ``sent`` the request's
-    sampling parameters, and ``system_fingerprint`` what it calls its software.
+    sampling parameters, and ``system_fingerprint`` what it calls its software. ``log_odds`` is
+    that of Yes against No, where the sampling asks for logits.
     """
 
     text: str
@@ -137,6 +153,7 @@ class Reply:
     reasoning: str | None = None
     sent: Mapping[str, Any] | None = field(default=None, compare=False)
     system_fingerprint: str | None = field(default=None, compare=False)
+    log_odds: float | None = None
 
 
 @runtime_checkable
@@ -158,6 +175,11 @@ class Backend(Protocol):
         self, requests: Sequence[Request], sampling: Sampling
     ) -> Generator[tuple[int, Reply], None, None]:
         """Each reply as soon as it is there, with the index of its request."""
+
+
+def likelier_answer(log_odds: float | None) -> str:
+    """The text of a reply that was read from the logits."""
+    return "" if log_odds is None else f"### {'Yes' if log_odds > 0 else 'No'}"
 
 
 def guess_tokens(text: str) -> int:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from wmprobe.errors import UserError
 from wmprobe.models.hub import commit_of, loading
 
 
@@ -99,3 +100,13 @@ def encode(tokenizer: Any, text: str, *, offsets: bool = False) -> Any:
 def tokenize(tokenizer: Any, prompt: str) -> Any:
     """A prompt as the model gets it."""
     return encode(tokenizer, as_chat(tokenizer, prompt))
+
+
+def begin_answer(tokenizer: Any, prompt: str) -> tuple[str, int, int]:
+    """A prompt's text with the reply begun by ``###``, and the tokens of Yes and No after it."""
+    chat = as_chat(tokenizer, prompt)
+    text = chat + ("###" if chat[-1].isspace() else " ###")
+    ids, yes, no = (list(encode(tokenizer, text + end).input_ids) for end in ("", " Yes", " No"))
+    if not yes[: len(ids)] == no[: len(ids)] == ids or yes[: len(ids) + 1] == no[: len(ids) + 1]:
+        raise UserError("This tokenizer does not tell Yes from No in the one token after ###.")
+    return text, yes[len(ids)], no[len(ids)]

@@ -13,7 +13,7 @@ from transformers import TopPLogitsWarper
 
 from wmprobe.errors import UserError
 from wmprobe.graphqa.backends import hub
-from wmprobe.graphqa.backends.base import Model, Reply, Request, Sampling, Status
+from wmprobe.graphqa.backends.base import Model, Reply, Request, Sampling, Status, likelier_answer
 from wmprobe.graphqa.replies.reasoning import marks_reasoning
 from wmprobe.models.devices import choose_device, device_name
 from wmprobe.models.hub import rotary_switch
@@ -62,12 +62,21 @@ class LocalBackend:
             runs.setdefault(request.prompt, {})[index] = request.seed
         for prompt, seeds in sorted(runs.items()):
             ids = hub.tokenize(tokenizer, prompt).input_ids
+            if sampling.score == "logits":
+                text, yes, no = hub.begin_answer(tokenizer, prompt)
+                ids = hub.encode(tokenizer, text).input_ids
             room = min(sampling.max_tokens, context - len(ids)) if context else sampling.max_tokens
             if room < 1:
                 yield from ((index, Reply("", "too_long", len(ids), 0)) for index in seeds)
                 continue
             reader = _reader(name, self._weights, device, self._dtype)
-            yield from _decode(reader, tokenizer, ids, seeds, sampling, room)
+            if sampling.score == "logits":
+                logits = reader.read(ids)[0][0]
+                odds = float(logits[yes] - logits[no])
+                reply = Reply(likelier_answer(odds), "complete", len(ids), 1, log_odds=odds)
+                yield from ((index, reply) for index in seeds)
+            else:
+                yield from _decode(reader, tokenizer, ids, seeds, sampling, room)
 
 
 class _Reader:
@@ -93,10 +102,13 @@ class _Reader:
         out = self.network(tokens, **{self._cache_name: cache}, **self._options)
         if (cache := getattr(out, self._cache_name, None)) is None:
             raise UserError("This model keeps no key/value cache. Reach it through a server.")
-        return out.logits[:, -1].float().cpu(), cache
+        logits = out.logits[:, -1].float().cpu()
+        if not logits.amax(dim=-1).isfinite().all():
+            raise UserError("The model's logits are not numbers. Try the dtype float32.")
+        return logits, cache
 
     def read(self, ids: list[int]) -> tuple[Tensor, Any]:
-        """The logits after a prompt, and a cache that the caller may extend."""
+        """The logits after a prompt, and its cache, of which the caller may extend a copy."""
         pairs = zip(self._ids, ids[:-1], strict=False)
         known = min(len(self._ids), len(ids) - 1)
         shared = next((i for i, (old, new) in enumerate(pairs) if old != new), known)
@@ -112,7 +124,7 @@ class _Reader:
         for start, stop in pairwise([shared, *stops_alike, len(ids)]):
             logits, cache = self.step([ids[start:stop]], cache)
         self._ids, self._cache = ids, cache
-        return logits, copy.deepcopy(cache)
+        return logits, cache
 
 
 def _can_rewind(cache: Any) -> bool:
@@ -149,7 +161,7 @@ def _decode(
     generators = {index: torch.Generator().manual_seed(seed) for index, seed in seeds.items()}
     drawn: dict[int, list[int]] = {index: [] for index in seeds}
     logits, cache = reader.read(ids)
-    rows = [0] * len(drawn)
+    rows, cache = [0] * len(drawn), copy.deepcopy(cache)
     while drawn:
         for row, (index, tokens) in zip(rows, drawn.items(), strict=True):
             tokens.append(draw(logits[row], sampling, generators[index]))
@@ -187,8 +199,6 @@ def _text(tokens: list[int], tokenizer: Any, ends: set[int]) -> str:
 
 def draw(logits: Tensor, sampling: Sampling, generator: torch.Generator) -> int:
     """A token from the smallest set of likeliest ones whose mass reaches ``top_p``."""
-    if logits.isnan().any():
-        raise UserError("The model's logits are not numbers. Try the dtype float32.")
     if sampling.temperature == 0:
         return int(logits.argmax())
     scaled = (logits - logits.max()).double()[None] / sampling.temperature

@@ -5,11 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from wmprobe.errors import UserError
+from wmprobe.graphqa.backends import logprobs
 from wmprobe.graphqa.backends.base import Request, Sampling
 
 LIMITS = ("max_tokens", "max_completion_tokens")
 NEUTRAL = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0, "repeat_penalty": 1.0}
 """Values that turn off what servers add by themselves. vLLM and llama.cpp name the last apart."""
+
+_MOST_LISTED, _FEWEST_LISTED = 20, 5
+"""The likeliest tokens to ask for at each place: OpenAI's limit, and that of some others."""
 
 _UNSUPPORTED = re.compile(
     r"unsupported|not (?:yet )?(?:support|permitted|allowed)|unrecogni[sz]ed|unexpected|unknown"
@@ -35,6 +39,7 @@ class Parameters:
     def __init__(self) -> None:
         self._refused: set[str] = set()
         self._neutral = dict(NEUTRAL)
+        self._listed = _MOST_LISTED
 
     def of(self, request: Request, sampling: Sampling, limit: int | None) -> dict[str, Any]:
         """What to send beside the model's name and the prompt."""
@@ -45,6 +50,8 @@ class Parameters:
             "seed": request.seed,
             **self._neutral,
         }
+        if sampling.score == "logits":
+            wanted |= {"logprobs": True, "top_logprobs": self._listed}
         return {k: v for k, v in wanted.items() if v is not None and k not in self._refused}
 
     def adapt(self, sent: Mapping[str, Any], refusal: str) -> bool:
@@ -61,7 +68,12 @@ class Parameters:
             refused = sent.keys() & NEUTRAL.keys()
         if not refused and _UNSUPPORTED.search(refusal):
             refused = named & {"max_tokens", "top_p", "seed"} or named & {"temperature"}
-        if "temperature" in refused and sent["temperature"] != 1:
+        if not refused and "logprobs" in sent and re.search("log.?prob", refusal, re.IGNORECASE):
+            if sent["top_logprobs"] == _FEWEST_LISTED:
+                raise UserError(logprobs.NOT_GIVEN)
+            self._listed = _FEWEST_LISTED
+            return True
+        if "temperature" in refused and sent["temperature"] != 1 and "logprobs" not in sent:
             raise UserError(
                 f"This model refuses the temperature {sent['temperature']:g}, and would sample at "
                 "1 without it. Set the temperature to 1."

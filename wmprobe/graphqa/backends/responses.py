@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 import httpx
 
-from wmprobe.graphqa.backends.base import ENDINGS, Reply
+from wmprobe.errors import NotApplicableError
+from wmprobe.graphqa.backends.base import ENDINGS, Reply, Score, likelier_answer
+from wmprobe.graphqa.backends.logprobs import read_log_odds
 from wmprobe.text import parse_json
 
 Trouble = Literal[
@@ -35,6 +37,7 @@ _BUDGET = re.compile(
     r" (?:was |has been )?(?:reached|exhausted)"
 )
 _FILTER = re.compile(r"content_filter|content_policy_violation|violating our usage policy")
+_UNFINISHED = ("abort", "error")
 
 
 class Transient(Exception):
@@ -86,7 +89,7 @@ def retry_after(response: httpx.Response) -> float:
     return float(after) if re.fullmatch(r"\d+(\.\d+)?", after) else 0.0
 
 
-def read_reply(response: httpx.Response) -> Reply:
+def read_reply(response: httpx.Response, score: Score) -> Reply:
     """The reply in a completion. Reasoning never stands in for a missing answer."""
     try:
         body = body_of(response)
@@ -100,13 +103,19 @@ def read_reply(response: httpx.Response) -> Reply:
         refused = refusal or _text(content, "refusal")
         counts = [usage.get(name) for name in ("prompt_tokens", "completion_tokens")]
         software = _text(str(body.get("system_fingerprint") or ""))
+        status = "filtered" if refused else ENDINGS.get(ending, "complete")
+        log_odds = None
+        if score == "logits" and status != "filtered" and ending not in _UNFINISHED:
+            log_odds = read_log_odds(choice)
+            text, status = likelier_answer(log_odds), "complete"
+    except NotApplicableError:
+        raise
     except (ValueError, LookupError, TypeError, AttributeError):
         raise Transient("the answer is not a chat completion") from None
-    if ending in ("abort", "error"):
+    if ending in _UNFINISHED:
         raise Transient("the answer holds no finished text")
-    status = "filtered" if refused else ENDINGS.get(ending, "complete")
     read, written = (n if isinstance(n, int) and n > 0 else None for n in counts)
-    return Reply(text, status, read, written, reasoning or None, None, software or None)
+    return Reply(text, status, read, written, reasoning or None, None, software or None, log_odds)
 
 
 def _text(content: Any, kind: str = "text") -> str:

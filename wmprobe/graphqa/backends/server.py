@@ -13,7 +13,7 @@ import httpx
 import tenacity
 
 from wmprobe.errors import UserError
-from wmprobe.graphqa.backends import hub, ollama, responses
+from wmprobe.graphqa.backends import hub, logprobs, ollama, responses
 from wmprobe.graphqa.backends.base import Model, Reply, Request, Sampling
 from wmprobe.graphqa.backends.connection import Connection, as_they_arrive
 from wmprobe.graphqa.backends.parameters import LIMITS, Parameters
@@ -103,6 +103,8 @@ class ServerBackend:
         context: int | None,
         stop: asyncio.Event,
     ) -> Reply:
+        if sampling.score == "logits":
+            request = replace(request, prompt=logprobs.AT_ONCE + request.prompt)
         counted = self.count(request.prompt)
         room = context - counted if context and counted else sampling.max_tokens
         if room < 1:
@@ -161,7 +163,9 @@ class ServerBackend:
             response = await connection.call("POST", url, asked | sent)
             code, said = responses.status_code(response), self._without_key(response.text)
             if code == 200:
-                return replace(self._cleaned(responses.read_reply(response)), sent=sent)
+                return replace(
+                    self._cleaned(responses.read_reply(response, sampling.score)), sent=sent
+                )
             trouble = responses.diagnose(code, said)
             if trouble in ("overflow", "request") and self._parameters.adapt(sent, said):
                 continue
@@ -232,7 +236,7 @@ def _checked(reply: Reply, counted: int | None, context: int | None) -> Reply:
     if overran or shortened:
         return _too_long(reply, counted or seen)
     reply_overran = seen and context and seen + (reply.reply_tokens or 0) > context
-    if reply_overran and reply.status == "complete":
+    if reply_overran and reply.status == "complete" and reply.log_odds is None:
         return replace(reply, status="cut_off")
     return reply
 

@@ -56,18 +56,14 @@ def map_tokens(prompt: Prompt, tokenizer: Any) -> PromptTokens:
     """
     if not getattr(tokenizer, "is_fast", False):
         raise UserError("This tokenizer gives no character offsets. Load its fast version.")
-    chat = hub.as_chat(tokenizer, prompt.text)
-    if (shift := chat.find(prompt.text)) < 0:
+    text, yes, no = hub.begin_answer(tokenizer, prompt.text)
+    if (shift := text.find(prompt.text)) < 0:
         raise UserError("This model's chat template rewrites the prompt, so its parts are lost.")
-    text = chat + ("###" if chat[-1].isspace() else " ###")
     encoded = hub.encode(tokenizer, text, offsets=True)
     ids = list(encoded.input_ids)
     offsets = [(start - shift, stop - shift) for start, stop in encoded.offset_mapping]
     *shown, query = (_part(part, offsets) for part in (*prompt.demonstrations, prompt.query))
-    yes, no = (list(hub.encode(tokenizer, f"{text} {word}").input_ids) for word in ("Yes", "No"))
-    if not yes[: len(ids)] == no[: len(ids)] == ids or yes[: len(ids) + 1] == no[: len(ids) + 1]:
-        raise UserError("This tokenizer does not tell Yes from No in the one token after ###.")
-    return PromptTokens(ids, shown, query, yes[len(ids)], no[len(ids)])
+    return PromptTokens(ids, shown, query, yes, no)
 
 
 def _part(part: Part, offsets: Sequence[Span]) -> PartTokens:

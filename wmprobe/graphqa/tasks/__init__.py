@@ -1,4 +1,4 @@
-"""The nine tasks. Each module holds all of one task; this one words and solves any of them."""
+"""The tasks. Each module holds all of one task; this one words and solves any of them."""
 
 from string import ascii_lowercase
 
@@ -11,6 +11,7 @@ from wmprobe.graphqa.tasks.connectivity import Connectivity
 from wmprobe.graphqa.tasks.cycle import Cycle
 from wmprobe.graphqa.tasks.flow import Flow
 from wmprobe.graphqa.tasks.hamilton import Hamilton
+from wmprobe.graphqa.tasks.near import Adjacent, CommonNeighbour, NearTask, TwoHops
 from wmprobe.graphqa.tasks.shortest import Shortest
 from wmprobe.graphqa.tasks.subgraph import Subgraph
 from wmprobe.graphqa.tasks.topology import TopologicalOrder
@@ -32,9 +33,15 @@ TASKS: dict[str, Task] = {
         Flow(),
         Hamilton(),
         Subgraph(),
+        Adjacent(),
+        CommonNeighbour(),
+        TwoHops(),
     )
 }
-"""The nine graph tasks, by name."""
+"""The graph tasks, by name: GraphInstruct's nine, and three easier ones."""
+
+EASIER_TASKS = tuple(name for name, task in TASKS.items() if isinstance(task, NearTask))
+YES_NO_TASKS = tuple(name for name, task in TASKS.items() if task.kind == "yes_no")
 
 TASK_GROUPS = {
     "structure": ("cycle", "bipartite", "hamilton"),
@@ -116,7 +123,7 @@ def _check(problem: Problem) -> None:
         "two nodes to ask about": task.takes_pair and len(arguments) != 2,
         "at most one node to leave out": not task.takes_pair and len(arguments) > 1,
         f"nodes from 0 to {graph.nodes - 1}": any(not 0 <= n < graph.nodes for n in arguments),
-        "two different nodes": task.name == "flow" and len(set(arguments)) != 2,
+        "two different nodes": task.name in ("flow", *EASIER_TASKS) and len(set(arguments)) != 2,
         "a weight on every edge": task.weighted and graph.weights is None,
         "a weight on every node": task.name == "triangle" and graph.node_weights is None,
         "a directed graph": task.directed and not task.weighted and not graph.directed,

@@ -1,6 +1,6 @@
 """Does a path join two nodes?"""
 
-from itertools import chain, combinations, zip_longest
+from itertools import combinations
 from random import Random
 
 import networkx as nx
@@ -43,12 +43,8 @@ class Connectivity(PairTask):
         """Joined and separate pairs in turn, for as long as there are both."""
         pieces = nx.connected_components(graph.to_networkx())
         piece = {node: i for i, members in enumerate(pieces) for node in members}
-        pairs = list(combinations(range(graph.nodes), 2))
-        kinds = [
-            sampling.some_pairs(rng, [(u, v) for u, v in pairs if (piece[u] == piece[v]) == kind])
-            for kind in (yes, not yes)
-        ]
-        return [pair for pair in chain.from_iterable(zip_longest(*kinds)) if pair]
+        pairs = combinations(range(graph.nodes), 2)
+        return sampling.in_turn(rng, {(u, v): (piece[u] == piece[v]) == yes for u, v in pairs})
 
     def solve(self, graph: nx.Graph, problem: Problem, deadline: Deadline) -> Solution:
         source, target = problem.arguments

@@ -1,8 +1,8 @@
 """Random graphs with a planted structure and an exact number of edges."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations, pairwise
+from itertools import chain, combinations, pairwise, zip_longest
 from random import Random
 
 from wmprobe.graphqa.question import Edge, Graph
@@ -56,6 +56,12 @@ def connected(rng: Random, nodes: int, edges: int) -> Graph:
     return filled(rng, nodes, tree(rng, order), combinations(range(nodes), 2), edges)
 
 
+def two_trees(rng: Random, nodes: int) -> Graph:
+    """A forest with no lone node, so that a missing name answers nothing."""
+    parts = split(rng, shuffled_nodes(rng, nodes), 2, least=2)
+    return filled(rng, nodes, [edge for part in parts for edge in tree(rng, part)], (), 0)
+
+
 def weighted(rng: Random, graph: Graph) -> Graph:
     """The graph with a random weight on each edge."""
     return replace(graph, weights=tuple(rng.randint(1, MAX_WEIGHT) for _ in graph.edges))
@@ -78,3 +84,9 @@ def some_pairs(rng: Random, pairs: Sequence[Edge], most: int = 32) -> list[Edge]
     """Up to ``most`` of the unordered pairs, each either way round."""
     drawn = rng.sample(pairs, min(most, len(pairs)))
     return [(u, v) if rng.random() < 0.5 else (v, u) for u, v in drawn]
+
+
+def in_turn(rng: Random, marked: Mapping[Edge, bool]) -> list[Edge]:
+    """:func:`some_pairs` that are marked true and false in turn, for as long as there are both."""
+    kinds = [some_pairs(rng, [p for p in marked if marked[p] == kind]) for kind in (True, False)]
+    return [pair for pair in chain.from_iterable(zip_longest(*kinds)) if pair]

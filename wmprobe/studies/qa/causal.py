@@ -17,7 +17,7 @@ from wmprobe.graphqa.mechanism.association import mean_over_graphs, relate_withi
 from wmprobe.graphqa.mechanism.encoders import DEFAULT_ENCODER
 from wmprobe.graphqa.mechanism.figures import TRACES_CAPTION, plot_traces
 from wmprobe.graphqa.question import Question
-from wmprobe.graphqa.tasks import TASKS
+from wmprobe.graphqa.tasks import EASIER_TASKS, YES_NO_TASKS
 from wmprobe.studies.cell import Cell, Job, Tables
 from wmprobe.studies.qa.cells import located, seconds_a_token, shared_encoder
 from wmprobe.studies.qa.findings import in_words
@@ -29,8 +29,14 @@ _TOKENS_A_NODE = 20
 
 
 class CausalSettings(ModelSettings):
-    """``questions`` of each task are traced. ``layers`` are those to patch: all, 0,2 or 1-3."""
+    """``questions`` of each task are traced. ``layers`` are those to patch: all, 0,2 or 1-3.
 
+    The ``score`` is always the logits of Yes and No.
+    """
+
+    later_fields = frozenset({"score"})
+
+    score: Literal["logits"] = "logits"
     tasks: Tasks = ("connectivity", "cycle")
     questions: Count = 100
     shots: Annotated[int, Field(ge=0)] = 4
@@ -44,7 +50,7 @@ class CausalSettings(ModelSettings):
         if self.model.server is not None:
             raise ValueError("Tracing needs the weights, and a server hides them. Drop --server.")
         for task in self.tasks:
-            require_choice("yes-or-no task", task, [n for n in TASKS if TASKS[n].kind == "yes_no"])
+            require_choice("yes-or-no task", task, YES_NO_TASKS)
         return self
 
 
@@ -87,7 +93,7 @@ def _questions(config: Any, seed: int) -> list[Question]:
     """Several times as many as are wanted, since not every answer turns on one edge."""
     scale = min(100.0, max(config["questions"], config["shots"]) / 250)
     return generate_benchmark(
-        "graphinstruct",
+        "easy" if config["task"] in EASIER_TASKS else "graphinstruct",
         seed=seed,
         scale=scale,
         tasks=[config["task"]],

@@ -1,6 +1,6 @@
 """The cell of the ``qa`` studies: one model, one task, one way to choose demonstrations."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -18,7 +18,7 @@ from wmprobe.graphqa.demonstrations import Pool, Selection
 from wmprobe.graphqa.files import read_questions
 from wmprobe.graphqa.mechanism.encoders import TextEncoder
 from wmprobe.graphqa.question import Question
-from wmprobe.graphqa.tasks import TASK_GROUPS
+from wmprobe.graphqa.tasks import TASK_GROUPS, YES_NO_TASKS
 from wmprobe.settings import Settings
 from wmprobe.storage import file_digest
 from wmprobe.studies.cell import Cell, Job, Tables, digest
@@ -120,11 +120,23 @@ def ask(job: Job) -> Tables:
     return {"replies": replies.drop(columns="error")}
 
 
+def scorable(config: QaSettings, tasks: Sequence[str]) -> list[str]:
+    """Those of the tasks that the study's score suits."""
+    kept = [task for task in tasks if config.score == "text" or task in YES_NO_TASKS]
+    if not kept:
+        raise UserError(
+            f"Logits score only yes-or-no tasks. Add one of: {', '.join(YES_NO_TASKS)}."
+        )
+    return kept
+
+
 def ask_cells(
     config: QaSettings, benchmark: str, conditions: Iterable[Condition]
 ) -> Iterator[Cell]:
-    """A cell for each model and condition."""
+    """A cell for each model, and each condition that the score suits."""
     listed = list(conditions)
+    asked = scorable(config, [condition.task for condition in listed])
+    listed = [condition for condition in listed if condition.task in asked]
     return (ask_cell(config, model, benchmark, c) for model in config.models for c in listed)
 
 
@@ -138,12 +150,12 @@ def ask_cell(
 ) -> Cell:
     """A few of the cell's prompts are built now, so that a hopeless grid fails before it starts."""
     file = str(Path(config.benchmark.file).resolve()) if config.benchmark.file else None
-    sizes = config.benchmark.model_dump(exclude={"file"})
+    sizes = config.benchmark.model_dump(exclude={"file", "name"})
     selection = condition.selection if condition.selection.count else Selection()
     prompts = Prompts(
         source=Source(file_hash=file_digest(Path(file)))
         if file
-        else Source(name=benchmark, seed=config.seed, **sizes),
+        else Source(name=config.benchmark.name or benchmark, seed=config.seed, **sizes),
         task=condition.task,
         band=condition.band,
         questions=config.questions,
@@ -213,7 +225,9 @@ def _read(file: str, file_hash: str | None) -> list[Question]:
 
 def _seconds_a_query(model: Model, sampling: Sampling, prompt_tokens: float) -> float:
     """A server is taken to read 5,000 tokens a second, and to write 30 for each request."""
-    reply_tokens = min(sampling.max_tokens, _TYPICAL_REPLY_TOKENS)
+    reply_tokens = (
+        1 if sampling.score == "logits" else min(sampling.max_tokens, _TYPICAL_REPLY_TOKENS)
+    )
     if model.server is not None:
         return prompt_tokens / 5000 + sampling.runs * reply_tokens / (30 * model.concurrency)
     reading, writing = seconds_a_token(model)

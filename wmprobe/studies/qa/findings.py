@@ -6,16 +6,28 @@ from dataclasses import dataclass
 import pandas as pd
 
 from wmprobe import stats
-from wmprobe.graphqa.ask_scores import doubts, paired_gain, score_replies
+from wmprobe.graphqa.ask_scores import (
+    baselines,
+    doubts,
+    main_score,
+    paired_gain,
+    score_replies,
+    with_interval,
+)
 from wmprobe.graphqa.ask_servers import server_doubts
-from wmprobe.graphqa.figures import paper_table
+from wmprobe.graphqa.figures import SCORE_NAMES, paper_table
 from wmprobe.studies.qa.settings import QaSettings
 from wmprobe.studies.study import Findings
 from wmprobe.views.page import Block, Picture, Section, Table
 
 POOLED = "all"
+_MEANINGS = {
+    "accuracy": "Accuracy is the mean over questions and runs",
+    "auroc": "AUROC is how often a question whose truth is Yes gets higher log-odds of Yes than "
+    "one whose truth is No, within a task and condition; guessing scores 0.5. It stands",
+}
 _READING = (
-    "Accuracy is the mean over questions and runs, with a 95% interval that resamples graphs. "
+    ", with a 95% interval that resamples graphs. Beside it are the accuracies of three rules: "
     "majority always gives the commonest answer to these questions; edge_count guesses from the "
     "number of edges without reading them; copy repeats the answer of a demonstration. A gain "
     "compares the same questions with and without demonstrations."
@@ -24,7 +36,7 @@ _READING = (
 
 @dataclass(frozen=True)
 class Contrast:
-    """A claim of the paper: accuracy where ``first`` holds, less that where ``second`` does."""
+    """A claim of GraphICL: the score where ``first`` holds, less that where ``second`` does."""
 
     name: str
     first: Callable[[pd.DataFrame], pd.Series]
@@ -48,21 +60,24 @@ def report(config: QaSettings, replies: pd.DataFrame, layout: Layout) -> Finding
     """Scores, the study's contrast, and a section for each model."""
     scores, contrasts = _scores(replies, layout), _contrasts(replies, layout)
     summary, warnings, sections = [], [], []
+    score = main_score(replies)
+    name = SCORE_NAMES[score]
     pictures: dict[str, Picture] = {}
     for number, (model, own) in enumerate(scores.groupby("model", sort=False), 1):
         said, compared = replies[replies.model == model], contrasts[contrasts.model == model]
         summary += _sentences(str(model), said, own, compared, layout)
-        by = [name for name in (*layout.queries, *layout.conditions) if name != "task"]
+        by = [key for key in (*layout.queries, *layout.conditions) if key != "task"]
         found = doubts(said, by, temperature=config.sampling.temperature)
         found += server_doubts([m for m in config.models if m.name == model], said, config.sampling)
         warnings += [f"{model}: {doubt}" if config.other_models else doubt for doubt in found]
         drawn = layout.draw(own)
-        pictures |= {name + (f"-{number}" if number > 1 else ""): p for name, p in drawn.items()}
+        pictures |= {key + (f"-{number}" if number > 1 else ""): p for key, p in drawn.items()}
         table = paper_table(own, rows=layout.queries, columns=layout.conditions)
-        blocks: list[Block] = [*drawn.values(), Table(table, layout.caption, folded=False)]
-        blocks += [Table(compared.drop(columns="model"), layout.contrast.name, folded=False)]
+        caption, contrast = f"{layout.caption}: {name} in percent", f"{name} {layout.contrast.name}"
+        blocks: list[Block] = [*drawn.values(), Table(table, caption, folded=False)]
+        blocks += [Table(compared.drop(columns="model"), contrast, folded=False)]
         blocks += [Table(own.drop(columns="model"), "Every score, with its gain and its counts")]
-        sections.append(Section(f"Accuracy of {model}", [_READING, *blocks]))
+        sections.append(Section(f"{name} of {model}", [_MEANINGS[score] + _READING, *blocks]))
     return Findings(
         summary=summary,
         warnings=warnings,
@@ -71,7 +86,8 @@ def report(config: QaSettings, replies: pd.DataFrame, layout: Layout) -> Finding
             *(["model"] if config.other_models else []),
             *layout.queries,
             *layout.conditions,
-            *("accuracy", "ci_low", "ci_high", "majority", "edge_count", "copy", "gain"),
+            *with_interval(replies),
+            *("majority", "edge_count", "copy", "gain"),
         ],
         pictures=pictures,
         sections=sections,
@@ -132,11 +148,12 @@ def _sentences(
 ) -> list[str]:
     overall = score_replies(replies, ["model"]).iloc[0]
     own = scores[scores[layout.queries[-1]] != POOLED]
-    above = (own.ci_low > own[["majority", "edge_count", "copy"]].max(axis=1)).sum()
+    score, low, _ = columns = with_interval(replies)
+    above = (own[low] > baselines(own).max(axis=1)).sum()
     difference = contrasts[["difference", "ci_low", "ci_high"]].iloc[-1].tolist()
     return [
-        f"{model}: accuracy {in_words(overall[['accuracy', 'ci_low', 'ci_high']].tolist())} on "
+        f"{model}: {SCORE_NAMES[score]} {in_words(overall[columns].tolist())} on "
         f"{overall.questions:,} questions over all conditions. It is clearly above every baseline "
         f"in {above} of {len(own)} conditions.",
-        f"{layout.contrast.name}: {in_words(difference, '+.2f')}.",
+        f"{SCORE_NAMES[score]} {layout.contrast.name}: {in_words(difference, '+.2f')}.",
     ]

@@ -46,12 +46,12 @@ def _draw(scores: pd.DataFrame) -> dict[str, Picture]:
 
 def _summarise(config: GroupsSettings, tables: Tables) -> Findings:
     layout = Layout(
-        caption="The paper's Table 6: accuracy in percent, by the demonstrations' group",
+        caption="GraphICL's Table 6, by the demonstrations' group",
         queries=["group"],
         conditions=["demo_group"],
         draw=_draw,
         contrast=Contrast(
-            "Accuracy after demonstrations of the query's group, less that after the other",
+            "after demonstrations of the query's group, less that after the other",
             lambda rows: rows.demo_group == rows.group,
             lambda rows: (rows.demo_group != rows.group) & (rows.shots > 0),
         ),

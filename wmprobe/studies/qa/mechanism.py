@@ -15,7 +15,7 @@ from wmprobe.graphqa.mechanism.association import mean_over_graphs, relate_to_ac
 from wmprobe.graphqa.mechanism.encoders import DEFAULT_ENCODER
 from wmprobe.graphqa.mechanism.update import PREDICTORS
 from wmprobe.studies.cell import Cell, Tables
-from wmprobe.studies.qa.cells import Condition, ask_cell, located
+from wmprobe.studies.qa.cells import Condition, ask_cell, located, scorable
 from wmprobe.studies.qa.findings import Contrast, Layout, in_words, report
 from wmprobe.studies.qa.mechanism_cells import explain, prior
 from wmprobe.studies.qa.outdated import is_outdated
@@ -49,8 +49,9 @@ class MechanismSettings(QaSettings):
 def _plan(config: MechanismSettings) -> Iterator[Cell]:
     name = located(config.encoder)
     encoder, inputs = (name, config.encoder_layer), {"encoder": hub.fingerprint(name)}
+    tasks = scorable(config, config.tasks)
     for model in config.models:
-        zero_shot = {task: _zero_shot(config, model, task) for task in config.tasks}
+        zero_shot = {task: _zero_shot(config, model, task) for task in tasks}
         fitted = Cell(
             prior,
             config={"encoder": encoder},
@@ -58,7 +59,7 @@ def _plan(config: MechanismSettings) -> Iterator[Cell]:
             needs=zero_shot,
             labels={"model": model.name},
         )
-        for task, (choice, how) in product(config.tasks, _CHOICES.items()):
+        for task, (choice, how) in product(tasks, _CHOICES.items()):
             selection = Selection(count=config.shots, band="same").updated(how)
             condition = Condition(task, selection, labels={"choice": choice})
             yield (asked := ask_cell(config, model, "scb", condition, encoder=encoder))
@@ -82,12 +83,12 @@ def _zero_shot(config: MechanismSettings, model: Model, task: str) -> Cell:
 
 def _summarise(config: MechanismSettings, tables: Tables) -> Findings:
     layout = Layout(
-        caption="Accuracy in percent, by how the demonstrations were chosen",
+        caption="By how the demonstrations were chosen",
         queries=["task"],
         conditions=["choice"],
         draw=lambda scores: {},
         contrast=Contrast(
-            "Accuracy after the most similar demonstrations, less that after the least similar",
+            "after the most similar demonstrations, less that after the least similar",
             lambda rows: rows.choice == "similar",
             lambda rows: rows.choice == "dissimilar",
         ),

@@ -44,7 +44,9 @@ def explain(job: Job) -> Tables:
         trials, [t for _, t in pairs], prior=start, encoder=encoder, worked=worked
     )
     facts = dict.fromkeys(["graph", "band", "nodes", "edges", "leaks"], "first")
-    queries = scored(asked.tables["replies"]).groupby("id").agg({**facts, "correct": "mean"})
+    replies = scored(asked.tables["replies"])
+    replies = replies.assign(correct=replies.get("calibrated_accuracy", replies.correct))
+    queries = replies.groupby("id").agg({**facts, "correct": "mean"})
     return {
         "prompts": fit.join(queries.rename(columns={"correct": "accuracy"}), on="id", how="inner"),
         "relevance": relevance(trials, encoder=encoder),

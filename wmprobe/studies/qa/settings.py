@@ -5,8 +5,9 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from wmprobe.errors import require_choice
+from wmprobe.graphqa import benchmarks
 from wmprobe.graphqa.backends import Model, Sampling
-from wmprobe.graphqa.backends.base import with_own_keys
+from wmprobe.graphqa.backends.base import Score, with_own_keys
 from wmprobe.graphqa.question import BANDS
 from wmprobe.graphqa.tasks import TASKS
 from wmprobe.settings import Settings, merged
@@ -37,8 +38,12 @@ Bands = Annotated[tuple[Annotated[str, AfterValidator(_band)], ...], AfterValida
 
 
 class Benchmark(Settings):
-    """The share of the study's benchmark to generate and its largest graph, or a file instead."""
+    """The share of the study's benchmark to generate and its largest graph. ``name`` takes another
+    benchmark instead, and ``file`` a file of questions."""
 
+    later_fields = frozenset({"name"})
+
+    name: benchmarks.Benchmark | None = None
     scale: Annotated[float, Field(gt=0, le=100)] = 1.0
     max_nodes: Annotated[int, Field(ge=10)] | None = None
     file: str | None = None
@@ -67,13 +72,32 @@ class QaSettings(ModelSettings):
     """``questions`` caps the queries of each task (and band); every condition gets the same ones.
 
     ``other_models`` run through the same grid. ``worked`` shows the demonstrations' reasoning.
+    With the ``score`` ``logits``, only the yes-or-no tasks are asked, after bare demonstrations,
+    and conditions compare by AUROC.
     """
 
+    later_fields = frozenset({"score"})
+
+    score: Score = "text"
     other_models: tuple[Model, ...] = ()
     sampling: Sampling = Sampling()
     benchmark: Benchmark = Benchmark()
     questions: Count | None = None
     worked: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_score_and_benchmark(cls, fields: Any) -> Any:
+        """Unless tasks are given, they are those of a benchmark that is named."""
+        if not isinstance(fields, dict):
+            return fields
+        sampling, source = (fields.get(section) for section in ("sampling", "benchmark"))
+        if "logits" in (fields.get("score"), isinstance(sampling, dict) and sampling.get("score")):
+            fields = fields | {"score": "logits", "sampling": {"score": "logits"}, "worked": False}
+        name = source.get("name") if isinstance(source, dict) else None
+        if name in benchmarks.BENCHMARKS and "tasks" in cls.model_fields:
+            fields = {"tasks": benchmarks.BENCHMARK_TASKS[str(name)]} | fields
+        return fields
 
     @property
     def models(self) -> tuple[Model, ...]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from wmprobe.graphqa.benchmarks import BENCHMARK_TASKS
 from wmprobe.graphqa.demonstrations import Selection
 from wmprobe.graphqa.figures import plot_accuracy
-from wmprobe.graphqa.tasks import TASKS
 from wmprobe.studies.cell import Cell, Tables
 from wmprobe.studies.qa.cells import Condition, ask_cells
 from wmprobe.studies.qa.findings import Contrast, Layout, report
@@ -19,7 +19,7 @@ from wmprobe.views.page import Picture
 class ShotsSettings(QaSettings):
     """Demonstrations are of the query's task, on other graphs."""
 
-    tasks: Tasks = tuple(TASKS)
+    tasks: Tasks = BENCHMARK_TASKS["graphinstruct"]
     shots: Shots = (0, 2, 4, 8)
 
 
@@ -29,19 +29,19 @@ def _plan(config: ShotsSettings) -> Iterator[Cell]:
 
 
 def _draw(scores: pd.DataFrame) -> dict[str, Picture]:
-    caption = "Accuracy by the number of demonstrations. Skill lies above the grey baselines."
+    caption = "The score by the number of demonstrations. Skill lies above the grey baselines."
     return {"accuracy": Picture(plot_accuracy(scores, by=["task"]), caption)}
 
 
 def _summarise(config: ShotsSettings, tables: Tables) -> Findings:
     layout = Layout(
-        caption="The paper's Table 2: accuracy in percent, by the number of demonstrations",
+        caption="GraphICL's Table 2, by the number of demonstrations",
         queries=["task"],
         conditions=["shots"],
         pooled=True,
         draw=_draw,
         contrast=Contrast(
-            "Accuracy with demonstrations, less that without",
+            "with demonstrations, less that without",
             lambda rows: rows.shots > 0,
             lambda rows: rows.shots == 0,
         ),

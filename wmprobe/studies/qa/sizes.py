@@ -43,12 +43,12 @@ def _draw(scores: pd.DataFrame) -> dict[str, Picture]:
 def _summarise(config: SizesSettings, tables: Tables) -> Findings:
     smallest = next(band for band in BANDS if band in config.bands)
     layout = Layout(
-        caption="The paper's Table 5: accuracy in percent, by demonstrations and their size",
+        caption="GraphICL's Table 5, by demonstrations and their size",
         queries=["task", "band"],
         conditions=["shots", "demo_band"],
         draw=_draw,
         contrast=Contrast(
-            f"Accuracy after {smallest} demonstrations, less that after larger ones",
+            f"after {smallest} demonstrations, less that after larger ones",
             lambda rows: rows.demo_band == smallest,
             lambda rows: ~rows.demo_band.isin([smallest, "none"]),
         ),

@@ -39,7 +39,7 @@ def _plan(config: StructureSettings) -> Iterator[Cell]:
 def _draw(scores: pd.DataFrame) -> dict[str, Picture]:
     figure = plot_accuracy(scores, by=["task", "band"], series="demo_graph")
     caption = (
-        "Accuracy with demonstrations on the same graph and on different ones. A cross marks "
+        "The score with demonstrations on the same graph and on different ones. A cross marks "
         "what copying a demonstration's answer scores."
     )
     return {"accuracy": Picture(figure, caption)}
@@ -47,13 +47,13 @@ def _draw(scores: pd.DataFrame) -> dict[str, Picture]:
 
 def _summarise(config: StructureSettings, tables: Tables) -> Findings:
     layout = Layout(
-        caption="The paper's Table 3: accuracy in percent, by demonstrations and their graph",
+        caption="GraphICL's Table 3, by demonstrations and their graph",
         queries=["task", "band"],
         conditions=["shots", "demo_graph"],
         pooled=True,
         draw=_draw,
         contrast=Contrast(
-            "Accuracy after demonstrations on the same graph, less that after different ones",
+            "after demonstrations on the same graph, less that after different ones",
             lambda rows: rows.demo_graph == "same",
             lambda rows: rows.demo_graph == "different",
         ),

@@ -40,17 +40,17 @@ def _plan(config: TasksSettings) -> Iterator[Cell]:
 
 def _draw(scores: pd.DataFrame) -> dict[str, Picture]:
     figure = plot_gain(scores, rows="task", columns="demo_task")
-    return {"gain": Picture(figure, f"The paper's Figure 3. {GAIN_CAPTION}")}
+    return {"gain": Picture(figure, f"GraphICL's Figure 3. {GAIN_CAPTION}")}
 
 
 def _summarise(config: TasksSettings, tables: Tables) -> Findings:
     layout = Layout(
-        caption="The paper's Table 4: accuracy in percent, by the demonstrations' task",
+        caption="GraphICL's Table 4, by the demonstrations' task",
         queries=["task"],
         conditions=["demo_task"],
         draw=_draw,
         contrast=Contrast(
-            "Accuracy after demonstrations of the query's task, less that after other tasks",
+            "after demonstrations of the query's task, less that after other tasks",
             lambda rows: rows.demo_task == rows.task,
             lambda rows: (rows.demo_task != rows.task) & (rows.shots > 0),
         ),
