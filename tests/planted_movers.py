@@ -3,35 +3,11 @@
 import numpy as np
 import torch
 
-from tests.planted_walkers import subject_of
-from wmprobe.graphs.source import as_source
 from wmprobe.models.config import ModelConfig
 from wmprobe.models.runners import FunctionRunner, FusedRunner
 from wmprobe.models.weights import shapes
-from wmprobe.tasks.config import DataConfig
+from wmprobe.studies.known_answers.walking_models import moves_world, remembering, subject_of
 from wmprobe.tasks.rollouts.moves import automaton_of
-from wmprobe.tasks.rollouts.stream import rollout_world
-
-
-def moves_world(graph, length=12):
-    config = DataConfig(task="moves", max_length=length)
-    return rollout_world(as_source(graph, fresh=False), config, seed=0)
-
-
-def remembering(table, starts, moves, memory=None):
-    """``[row, step + 1, label]``: the moves of every node that fits the last ``memory`` moves, and
-    the start too until that is forgotten."""
-    nodes, labels = table.shape
-    leads = (table.T[:, :, None] == np.arange(nodes)).astype(np.float32)
-    found, belief = [], np.eye(nodes, dtype=np.float32)[starts]
-    for step in range(moves.shape[1] + 1):
-        first = max(0, step - 1)
-        if memory is not None and step > memory:
-            first, belief = step - memory, np.ones_like(belief)
-        for move in moves[:, first:step].T:
-            belief = (belief[:, None] @ leads[move.clip(0, labels - 1)])[:, 0]
-        found.append(belief @ (table >= 0) > 0)
-    return np.stack(found, axis=1)
 
 
 def planted(graph, *, memory=None, believes=None, length=12):

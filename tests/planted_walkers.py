@@ -4,25 +4,13 @@ import networkx as nx
 import numpy as np
 import torch
 
-from wmprobe.graphs.source import as_source
 from wmprobe.models.config import ModelConfig
 from wmprobe.models.runners import FunctionRunner, FusedRunner
-from wmprobe.models.subject import Subject
 from wmprobe.models.weights import shapes
-from wmprobe.tasks.config import DataConfig
-from wmprobe.tasks.rollouts.format import RolloutFormat
-from wmprobe.tasks.rollouts.stream import rollout_world
-
-
-def walk_world(graph, **data):
-    config = DataConfig(**{"task": "walk", "max_length": 48} | data)
-    return rollout_world(as_source(graph, fresh=False), config, seed=0)
-
-
-def subject_of(runner, task_data):
-    return Subject(
-        runner, RolloutFormat(task_data.vocabulary, renamed=task_data.config.renamed), task_data
-    )
+from wmprobe.studies.known_answers.walking_models import counts_steps as counts_steps
+from wmprobe.studies.known_answers.walking_models import looks_up_table as looks_up_table
+from wmprobe.studies.known_answers.walking_models import one_hot, subject_of, walk_world
+from wmprobe.studies.known_answers.walking_models import steps_back as steps_back
 
 
 def planted(favoured, graph="grid:4x4", **data):
@@ -31,38 +19,13 @@ def planted(favoured, graph="grid:4x4", **data):
     task_data = walk_world(graph, **data)
 
     def function(tokens):
-        logits = 30.0 * favoured(tokens, task_data).clamp(max=1) - 30 * _one_hot(tokens, task_data)
+        logits = 30.0 * favoured(tokens, task_data).clamp(max=1) - 30 * one_hot(tokens, task_data)
         logits[..., : task_data.vocabulary.first_name] = -torch.inf
         return logits
 
     return subject_of(
         FunctionRunner(function, len(task_data.vocabulary), task_data.longest_sequence), task_data
     )
-
-
-def _before(tokens):
-    return torch.nn.functional.pad(tokens[:, :-1], (1, 0))
-
-
-def _one_hot(tokens, task_data):
-    return torch.nn.functional.one_hot(tokens, len(task_data.vocabulary)).float()
-
-
-def counts_steps(tokens, task_data):
-    """Whatever followed the current token before."""
-    follows = (tokens[:, :, None] == _before(tokens)[:, None]).tril().float()
-    return follows @ _one_hot(tokens, task_data)
-
-
-def looks_up_table(tokens, task_data):
-    """The neighbours in the first training graph."""
-    table = torch.zeros(len(task_data.vocabulary), len(task_data.vocabulary))
-    table[*torch.from_numpy(task_data.source.arcs(0).T + task_data.vocabulary.first_name)] = 1
-    return table[tokens]
-
-
-def steps_back(tokens, task_data):
-    return _one_hot(_before(tokens), task_data)
 
 
 def map_reader(side=4):
