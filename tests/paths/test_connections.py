@@ -50,6 +50,13 @@ def test_the_planted_circuit_is_found_and_nothing_else(later):
     assert ends == [pytest.approx([0, 0, 1], abs=1e-4), pytest.approx([1, 1, 0], abs=1e-4)]
 
 
+def test_heads_are_ablated_on_the_queries_given():
+    asked = planted(False).queries().query("reachable and length > 1").head(5)
+    table = wmprobe.ablate_heads(planted(False), "1.2", queries=asked, where="answer", controls=0)
+    right = (planted(False).answer(asked)["verdict"] == "correct").mean()
+    assert table["queries"].tolist() == [5, 5] and table["accuracy"].iloc[0] == right
+
+
 def test_heads_are_named_by_what_they_do():
     names = [found(later).nodes.set_index("component")["does"].dropna() for later in (False, True)]
     assert names[0].to_dict() == {

@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -16,7 +17,12 @@ from wmprobe.tasks.rollouts.moves import automaton_of
 from wmprobe.walks.formats import walk_subject
 
 QUICK = ["walk: recent nodes", "walk: hubs", "walk: half a table", "walk: 65% reading"]
-QUICK += ["walk: counter, rotated", "walk: table, rotated", "moves: last two", "moves: late tracker"]
+QUICK += [
+    "walk: counter, rotated",
+    "walk: table, rotated",
+    "moves: last two",
+    "moves: late tracker",
+]
 QUICK += ["moves: unused node", "moves: legal moves only", "moves: tracker, rotated"]
 
 
@@ -64,7 +70,7 @@ def test_the_rules_for_walks_equal_plain_loops():
     for row, step in np.argwhere(legal.scored):
         nodes = walks.nodes[row, : step + 1].tolist()
         free = [n for n in nodes if n not in nodes[-2:]]
-        entered = [u for u, v in zip(nodes, nodes[1:], strict=False) if v == nodes[-1] and u in free]
+        entered = [u for u, v in pairwise(nodes) if v == nodes[-1] and u in free]
         guesses = {"turned round": entered[-1:], "3 back": [n for n in nodes[-4:-3] if n in free]}
         for name, guess in guesses.items():
             expected = guess[0] in legal.symbols[row, step] if guess else np.nan

@@ -1,137 +1,144 @@
-"""When does each ability appear? Any measure, taken at each snapshot of a training run."""
+"""When does each ability appear? Any measure, taken at each snapshot of some training runs."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
-from math import nan
 from os import PathLike
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
 from wmprobe.activity import counted
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, UserError, require_choice, require_positive
 from wmprobe.models.loading import as_subject
 from wmprobe.models.subject import Subject
-from wmprobe.paths.coherence.measure import coherence
-from wmprobe.paths.editing.cases import NothingToJudgeError
-from wmprobe.paths.editing.measure import edit
-from wmprobe.paths.node_states import why_no_node_states
-from wmprobe.paths.probing.measure import TARGETS, TargetName, probe
-from wmprobe.paths.readouts.measure import readout
-from wmprobe.paths.reconstruction.measure import reconstruction
+from wmprobe.reporting import curves
+from wmprobe.reporting.curves import MEASURES as MEASURES
+from wmprobe.reporting.curves import MeasureName as MeasureName
 from wmprobe.results import drawn
 
-Line = tuple[str, float, float, float, float]
-"""A series' name, its value and interval, and its control."""
-Measure = Callable[[Subject, int], Iterator[Line]]
-
-
-def _accuracy(ckpt: Subject, seed: int) -> Iterator[Line]:
-    row = reconstruction(ckpt, seed=seed).overall.iloc[0]
-    yield "paths", row.accuracy, row.ci_low, row.ci_high, row.best_walker
-    yield "no path", row.no_path_accuracy, row.no_path_ci_low, row.no_path_ci_high, nan
-
-
-def _readout(ckpt: Subject, seed: int) -> Iterator[Line]:
-    for row in readout(ckpt, seed=seed).table.itertuples():
-        name = f"{row.readout}, layer {row.layer}" if row.internal else row.readout
-        yield name, row.auroc, row.ci_low, row.ci_high, row.best_control
-
-
-def _coherence(ckpt: Subject, seed: int) -> Iterator[Line]:
-    for row in coherence(ckpt, trials=200, width=4, untrained=False, seed=seed).itertuples():
-        yield row.test, row.value, row.ci_low, row.ci_high, nan
-
-
-def _probe(target: TargetName, ckpt: Subject, seed: int) -> Iterator[Line]:
-    for row in probe(ckpt, target=target, sites="resid_post", seed=seed).itertuples():
-        control = max(row.untrained, row.shuffled, row.surface)
-        yield f"layer {row.layer}", row.accuracy, row.ci_low, row.ci_high, control
-
-
-def _edit(ckpt: Subject, seed: int) -> Iterator[Line]:
-    try:
-        table = edit(ckpt, 10, seed=seed).summary
-    except NothingToJudgeError:
-        return
-    at_random = table[table["direction"] == "random"].set_index("method")["success"]
-    for row in table[table["direction"] != "random"].itertuples():
-        yield row.method, row.success, row.ci_low, row.ci_high, at_random.get(row.method, nan)
-
-
-def _own(name: str, measure: Callable[[Subject], float], ckpt: Subject, _: int) -> Iterator[Line]:
-    yield name, float(measure(ckpt)), nan, nan, nan
-
-
-MEASURES: Mapping[str, Measure] = {
-    "accuracy": _accuracy,
-    "readout": _readout,
-    "coherence": _coherence,
-    "edit": _edit,
-    **{f"probe:{target}": partial(_probe, target) for target in TARGETS},
-}
-MeasureName = Literal[
-    "accuracy", "readout", "coherence", "edit", "probe:edge", "probe:reachability",
-    "probe:successors", "probe:next_node", "probe:distance", "probe:steps_left",
-]  # fmt: skip
-Measures = MeasureName | Sequence[MeasureName] | Mapping[str, Callable[[Subject], float]]
+Runs = Subject | str | PathLike[str] | Sequence[Subject | str | PathLike[str]]
+Own = Callable[[Subject], Any]
+Measures = MeasureName | str | Own | Sequence[MeasureName | str | Own] | Mapping[str, str | Own]
 """Some by name, or your own functions."""
+Run = dict[int, Subject]
+"""For each step, the subject that holds it."""
 
 
 @drawn
+@checked
 def emergence(
-    ckpt: Subject | str | PathLike[str] | Sequence[Subject | str | PathLike[str]],
-    *,
-    measures: Measures | None = None,
-    seed: int = 0,
+    ckpt: Runs | Mapping[str, Runs], *, measures: Measures | None = None, seed: int = 0
 ) -> pd.DataFrame:
-    """Take measures at each snapshot of a training run, to see when an ability appears.
+    """Take measures at each snapshot of training, to see when an ability appears.
 
     Args:
-        ckpt: A subject with snapshots or its folder, or a list of checkpoints of one run.
-        measures: Of ``accuracy``, ``readout``, ``coherence``, ``edit`` and ``probe:TARGET``; or
-            your own functions from a subject to a number, by name. By default the first three,
-            where they apply.
-        seed: For every measure.
+        ckpt: A subject with snapshots, or its folder; a list of checkpoints of one run; a list of
+            runs, such as seeds; or several of those by name, to compare them.
+        measures: Of ``accuracy``, ``diagnosis``, ``readout``, ``coherence``, ``edit``,
+            ``probe:TARGET``, and the names of a report's tables; or functions from a subject to a
+            number or to a table with ``ci_low`` and ``ci_high``, such as ``wmprobe.head_scores``.
+            A mapping gives them titles. By default, two or three that suit the task.
+        seed: For every named measure.
 
     Returns:
-        A row a ``step``, ``measure`` and ``series``: ``value``, ``ci_low``, ``ci_high`` and the
-        best ``control``. Step 0 is the untrained model.
+        A row a ``step``, ``measure`` and ``series`` of each ``model`` and ``run``: ``value``,
+        ``ci_low``, ``ci_high``, and the best ``control`` with its ``control_name``. Step 0 is the
+        untrained model, and ``seed`` is the run's own. Its ``plot()`` draws the mean and the range
+        of a model's runs.
     """
-    given: Any = ckpt if isinstance(ckpt, list | tuple) else [ckpt]
-    run = list(map(as_subject, given))
-    require_positive(checkpoints=len(run))
-    chosen = _chosen(run[0], measures)
-    if len(run) > 1 and any(subject.step is None for subject in run):
+    models = {model: _runs(subjects) for model, subjects in _models(ckpt).items()}
+    tables = [
+        table.assign(model=model, run=number, seed=_last(run).seed)
+        for model, runs in models.items()
+        for number, run in enumerate(runs)
+        for table in _measured(run, measures, seed)
+    ]
+    columns = ["step", "measure", *curves.COLUMNS, "model", "run", "seed"]
+    return pd.concat(tables, ignore_index=True)[columns]
+
+
+def _models(given: Any) -> dict[str, list[Subject]]:
+    """Subjects of different kinds are never averaged together."""
+    models = defaultdict(list)
+    for title, some in given.items() if isinstance(given, Mapping) else [(None, given)]:
+        some = some if isinstance(some, list | tuple) else [some]
+        require_positive(checkpoints=len(some))
+        for subject in map(as_subject, some):
+            models[subject.kind if title is None else str(title)].append(subject)
+    require_positive(checkpoints=len(models))
+    return models
+
+
+def _runs(subjects: list[Subject]) -> list[Run]:
+    """Checkpoints that keep no course of their own, and differ in their steps, are one run. Others
+    are if they have one config or one ``run``."""
+
+    def apart(some: list[Subject]) -> bool:
+        return len({subject.step for subject in some}) == len(some)
+
+    if len(subjects) > 1 and any(subject.step is None for subject in subjects):
         raise UserError(
             "Each checkpoint of a run must know its step. Import it with training_step."
         )
-    holders = {step: subject for subject in run for step in subject.snapshots}
-    holders |= {subject.step: subject for subject in run if subject.step is not None}
-    if len(run) == 1 and len(holders) < 3:
+    one = apart(subjects) and all(len(subject.snapshots) <= 2 for subject in subjects)
+    groups = defaultdict(list)
+    for subject in subjects:
+        origin = getattr(subject, "run", None), repr(getattr(subject, "config", None))
+        groups[one or (*origin, subject.source.fingerprint)].append(subject)
+    parts = [[some] if apart(some) else [[each] for each in some] for some in groups.values()]
+    return [_steps(some) for part in parts for some in part]
+
+
+def _steps(subjects: list[Subject]) -> Run:
+    holders = {step: subject for subject in subjects for step in subject.snapshots}
+    holders |= {subject.step: subject for subject in subjects if subject.step is not None}
+    if len(subjects) == 1 and len(holders) < 3:
         raise NotApplicableError(
             "This checkpoint keeps no weights from the course of its training. Train it with "
             "snapshots, such as --snapshots 8, or import several checkpoints of its run."
         )
-    rows = []
-    for step, holder in counted(sorted(holders.items()), "snapshot"):
+    return dict(sorted(holders.items()))
+
+
+def _last(run: Run) -> Subject:
+    return run[max(run)]
+
+
+def _measured(run: Run, measures: Measures | None, seed: int) -> Iterator[pd.DataFrame]:
+    """A measure may not apply to early weights. One that was asked for must apply to some."""
+    chosen, reasons, taken = _chosen(_last(run), measures), {}, set()
+    for step, holder in counted(list(run.items()), "snapshot"):
         then = holder.at(step)
-        rows += [(step, name, *line) for name, take in chosen.items() for line in take(then, seed)]
-    columns = ["step", "measure", "series", "value", "ci_low", "ci_high", "control"]
-    return pd.DataFrame(rows, columns=columns)
+        for name, measure in chosen.items():
+            try:
+                table = curves.lines(measure(then, seed=seed))
+            except NotApplicableError as reason:
+                reasons[name] = reason
+                continue
+            taken.add(name)
+            series, repeat = table["series"].replace("", name), table.groupby("series").cumcount()
+            series = series.mask(repeat > 0, series + " " + (repeat + 1).astype(str))
+            yield table.assign(step=step, measure=name, series=series)
+    if (lacking := [name for name in chosen if name not in taken]) and (measures or not taken):
+        raise NotApplicableError(f"The measure {lacking[0]} does not apply. {reasons[lacking[0]]}")
 
 
-def _chosen(
-    ckpt: Subject,
-    measures: Measures | None,
-) -> dict[str, Measure]:
+def _chosen(subject: Subject, measures: Any) -> dict[str, curves.Measure]:
     if measures is None:
-        usual: list[MeasureName] = ["accuracy", "readout", "coherence"]
-        measures = [name for name in usual if name != "readout" or not why_no_node_states(ckpt)]
-    measures = [measures] if isinstance(measures, str) else measures
+        measures = curves.USUAL.get(subject.task.name, curves.USUAL_FOR_PATHS)
+    if not isinstance(measures, Mapping):
+        listed = [measures] if isinstance(measures, str) or callable(measures) else list(measures)
+        names = [m if isinstance(m, str) else getattr(m, "__name__", "measure") for m in listed]
+        if len(set(names)) < len(set(map(id, listed))) and any(map(callable, listed)):
+            raise UserError("Two measures have one name. Give them as a mapping, by their titles.")
+        measures = dict(zip(names, listed, strict=True))
     require_positive(measures=len(measures))
-    if isinstance(measures, Mapping):
-        return {name: partial(_own, name, measure) for name, measure in measures.items()}
-    for name in measures:
-        require_choice("measure", name, MEASURES)
-    return {name: MEASURES[name] for name in measures}
+    known, chosen = curves.measures_of(subject), dict[str, curves.Measure]()
+    for title, measure in measures.items():
+        if callable(measure):
+            chosen[str(title)] = lambda subject, *, seed, own=measure: own(subject)
+        else:
+            require_choice("measure", measure, known)
+            chosen[str(title)] = known[measure]
+    return chosen

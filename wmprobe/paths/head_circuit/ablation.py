@@ -21,7 +21,7 @@ from wmprobe.models.subject import Subject
 from wmprobe.paths.head_circuit.mean_ablation import PLACES, Ablator, Where
 from wmprobe.results import drawn
 from wmprobe.tasks.answers import tabulate, truths
-from wmprobe.tasks.prompts import PathPrompt
+from wmprobe.tasks.prompts import PathPrompt, Queries
 from wmprobe.tasks.splits import SplitName
 from wmprobe.tasks.verdicts import CORRECT, INVENTED_EDGE
 
@@ -39,7 +39,7 @@ def ablate_heads(
     *,
     where: Where | Sequence[Where] = ("inner_steps", "answer"),
     controls: int = 5,
-    queries: int = 200,
+    queries: int | Queries = 200,
     split: SplitName = "test",
     seed: int = 0,
 ) -> pd.DataFrame:
@@ -53,7 +53,8 @@ def ablate_heads(
         where: At the current node of the ``inner_steps`` (where patching reads), on all of the
             ``answer``'s tokens, or ``everywhere``; or several of those in turn.
         controls: How many random sets of as many other heads to ablate too.
-        queries: The most to ask. They are reachable ones of two or more edges.
+        queries: The most to ask, which are reachable ones of two or more edges; or the queries
+            themselves, as a list or a table.
         split: Which queries to ask.
         seed: For the random draws and the intervals.
 
@@ -67,11 +68,14 @@ def ablate_heads(
     places: list[str] = [where] if isinstance(where, str) else list(where)
     for place in places or [""]:
         require_choice("place", place, PLACES)
-    require_positive(queries=queries)
     if controls < 0:
         raise UserError(f"controls must be 0 or more, not {controls}.")
     chosen, rng = parse_heads(heads, ckpt), np.random.default_rng(seed)
-    prompts = path_prompts(ckpt, split, queries, rng)
+    if isinstance(queries, int | np.integer):
+        require_positive(queries=queries)
+        prompts = path_prompts(ckpt, split, queries, rng)
+    elif not (prompts := ckpt.prompts(queries)):
+        raise UserError("queries is empty. Name at least one, or give a number.")
     examples = path_prompts(ckpt, "validation", 64, rng)
     ablator = Ablator(ckpt, examples, right_walks(ckpt, examples, rng))
     sets = [("chosen", chosen)] + [("others", s) for s in other_heads(ckpt, chosen, controls, seed)]
