@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -17,7 +17,6 @@ from torch.nn.functional import logsigmoid
 
 from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, UserError, require_choice
-from wmprobe.graphs.attributes import edge_labels
 from wmprobe.graphs.source import Edge, GraphSource, Node, as_source
 from wmprobe.models import adapter
 from wmprobe.models.decoding import generate
@@ -28,17 +27,29 @@ from wmprobe.tasks.answers import query_table, tabulate, truths
 from wmprobe.tasks.config import DataConfig
 from wmprobe.tasks.definitions import TASKS, PathTask, Task
 from wmprobe.tasks.formats.base import Context, Names, PromptFormat, arcs_of
+from wmprobe.tasks.formats.routed import Routed
 from wmprobe.tasks.prompts import PathPrompt, Prompter, Queries, as_context, named_edges
+from wmprobe.tasks.sequences import moves_of, reached_from, routes, sequence_data
 from wmprobe.tasks.splits import SPLITS, Split, SplitName
 from wmprobe.tasks.task_data import TaskData
 from wmprobe.tasks.topology import Topology
-from wmprobe.tasks.unknown_world import UnknownWorld
 from wmprobe.tasks.verdicts import PathReply, Query, Successors
 
 Outputs = Literal["softmax", "sigmoid"]
 Tables = Mapping[str, np.ndarray]
 """Rows in a topology's numbering. ``validation`` and ``test`` hold source, target, length and
 reachable. What training showed is in the tables of an ``Exposure``, which are empty if unknown."""
+
+
+def choosing_moves(runner: Runner, outputs: Outputs, endings: Collection[int]) -> Runner:
+    """A runner whose softmax is the distribution of the next token, given that it is no ending."""
+
+    def of_moves(logits: Tensor, at: At) -> Tensor:
+        logits = logits.clone() if outputs == "softmax" else logsigmoid(logits)
+        logits[..., list(endings)] = torch.finfo(logits.dtype).min
+        return logits
+
+    return runner.edited({LOGITS: of_moves})
 
 
 class Subject:
@@ -96,14 +107,7 @@ class Subject:
         unnamed_start = self.start is not None or not self.has_graph
         if not unnamed_start and self.outputs == "softmax":
             return self.runner
-        endings = list(self.format.stop) if unnamed_start else []
-
-        def of_moves(logits: Tensor, at: At) -> Tensor:
-            logits = logits.clone() if self.outputs == "softmax" else logsigmoid(logits)
-            logits[..., endings] = torch.finfo(logits.dtype).min
-            return logits
-
-        return self.runner.edited({LOGITS: of_moves})
+        return choosing_moves(self.runner, self.outputs, self.format.stop if unnamed_start else ())
 
     @property
     def device(self) -> torch.device:
@@ -174,13 +178,12 @@ class Subject:
     @property
     def has_graph(self) -> bool:
         """False for a model of sequences that was described without its graph."""
-        return not isinstance(self.source, UnknownWorld)
+        return self.source.has_graph
 
     @property
     def moves(self) -> list[str]:
         """In the task ``moves``: the labels."""
-        source = self.source
-        return source.labels if isinstance(source, UnknownWorld) else edge_labels(self.graph)
+        return moves_of(self.source)
 
     @property
     def start(self) -> Node | None:
@@ -289,10 +292,32 @@ class Subject:
             **reading: The options of ``read_graph``.
         """
         self.require_any_prompt("list another graph")
+        if self.start is not None:
+            raise NotApplicableError("No token names a node, so no other graph can be asked about.")
         other = as_source(graph, seed=seed, fresh=False, **reading)
         return self.asked(
             *moved(self.task_data, other, align=align, most_edges=self._room_for_edges)
         )
+
+    @checked
+    def with_graph(self, graph: Any, *, start: Node, **reading: Any) -> Self:
+        """The same model of sequences, with a graph for the analyses that need one.
+
+        Args:
+            graph: Whatever ``read_graph`` takes, with the model's moves as its labels.
+            start: The node at which every sequence begins. What it does not lead to is left out.
+            **reading: The options of ``read_graph``.
+        """
+        if self.has_graph and self.start is None:
+            raise NotApplicableError("This model's tokens name the nodes of its own graph.")
+        source = as_source(graph, seed=self.seed, fresh=False, **reading)
+        source = reached_from(source if source.moves else source.with_moves(), start)
+        if unknown := set(moves_of(source)).difference(self.moves):
+            raise UserError(f"The graph has the label {unknown.pop()!r}, which is no move.")
+        task_data = sequence_data(source, self.data, self.seed, start)
+        other = self.asked(task_data, {"sequences": self.table("sequences")})
+        other.format = Routed(self.format, routes(source, start))
+        return other
 
     def with_balanced_contexts(self) -> Self:
         """The same model and queries, with the context ``balanced``: a walk and a made-up wrong

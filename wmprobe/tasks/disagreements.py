@@ -1,10 +1,16 @@
 """Do someone's examples fit their queries, their graph and their task? No model is asked."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from wmprobe.errors import UserError
+from wmprobe.graphs.moves import Transitions
+from wmprobe.graphs.source import Node
+from wmprobe.tasks.formats.template_text import Line
 from wmprobe.tasks.task_data import TaskData
 from wmprobe.tasks.transcripts import Example, Transcript
+from wmprobe.text import composed
 
 _FEWEST_EDGES_TO_TELL = 10
 
@@ -25,6 +31,26 @@ def disagreements(task_data: TaskData, transcript: Transcript, key: str) -> list
         found += _false_steps(task_data, transcript, key) + _one_way(task_data, transcript, key)
         found += _false_answers(task_data, answered, key)
     return found
+
+
+def illegal_moves(world: Transitions, lines: Sequence[tuple[Node, Line]], key: str) -> list[str]:
+    """A sentence if some lines of moves, each from its start node, leave the graph."""
+    rows = {node: row for row, node in enumerate(world.nodes)}
+    columns = {composed(label): column for column, label in enumerate(world.labels)}
+    faults = []
+    for start, line in lines:
+        here = rows.get(start, -1)
+        for step, label in enumerate(line.answer or (), 1):
+            here = world.table[here, columns[label]] if here >= 0 and label in columns else -1
+            if here < 0:
+                faults.append(f"move {step} of line {line.number}, {label!r}")
+                break
+    if not faults:
+        return []
+    return [
+        f"{len(faults):,} of the {len(lines):,} lines of {key} have a move that the graph does "
+        f"not allow, such as {faults[0]}. Is it the right graph, and the right start?"
+    ]
 
 
 def _misfits(answered: dict[Example, str], key: str) -> list[str]:
@@ -54,7 +80,8 @@ def _false_steps(task_data: TaskData, transcript: Transcript, key: str) -> list[
     real = task_data.topology.has_arc(*steps.T)
     if real.all():
         return []
-    u, v = (task_data.source.nodes[number] for number in steps[~real][0])
+    nodes = task_data.source.nodes
+    u, v = (nodes[number % len(nodes)] for number in steps[~real][0])
     return [
         f"{(~real).sum():,} of the {len(real):,} steps in {key} are not in the graph, such as "
         f"{u!r} to {v!r}. Is it the right graph, and is it undirected or reversed?"
@@ -64,7 +91,8 @@ def _false_steps(task_data: TaskData, transcript: Transcript, key: str) -> list[
 def _one_way(task_data: TaskData, transcript: Transcript, key: str) -> list[str]:
     steps = {(u, v) for u, v, _ in transcript.steps.tolist() if u != v}
     enough = max(_FEWEST_EDGES_TO_TELL, task_data.source.graphs[0].number_of_edges() / 2)
-    if task_data.source.directed or len(steps) < enough or any((v, u) in steps for u, v in steps):
+    one_undirected = not task_data.source.directed and task_data.examples is None
+    if not one_undirected or len(steps) < enough or any((v, u) in steps for u, v in steps):
         return []
     return [
         f"The graph is undirected, but none of the {len(steps):,} edges that {key} walks is "

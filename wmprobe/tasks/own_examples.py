@@ -1,7 +1,7 @@
 """A user's own prompts, each with a graph of its own, an order of its edges and a query."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -10,7 +10,6 @@ import numpy as np
 from wmprobe.graphs.source import GraphSource
 from wmprobe.tasks.formats.base import Context
 from wmprobe.tasks.likeness import Likeness
-from wmprobe.tasks.splits import Split
 from wmprobe.tasks.verdicts import Query
 
 
@@ -46,13 +45,3 @@ class OwnExamples:
         for n, u, v in tables["listings"].tolist():
             listings[n].append((nodes[u], nodes[v]))
         return cls(queries, listings, tables["examples"][:, 3], not source.directed)
-
-
-@dataclass(frozen=True, eq=False)
-class ExampleSplit(Split):
-    """Every pair of a graph belongs where that graph's example does."""
-
-    parts: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
-
-    def of(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        return self.parts[source // self.width]

@@ -218,7 +218,8 @@ class Prompter:
         size, edges = len(prompt.tokens), len(prompt.context or ())
         # Where no length is stated, a context may put the target further away than any answer.
         length = min(prompt.query.length, self._task_data.config.max_length)
-        if edges and (excess := size + length + 2 - self._n_ctx) > 0:
+        drawn = edges and self._task_data.examples is None
+        if drawn and (excess := size + length + 2 - self._n_ctx) > 0:
             bare = len(self._format.write(prompt.query, [], (), prompt.names).tokens)
             room = max(0, edges - ceil(excess / max(1, ceil((size - bare) / edges))))
             raise UserError(

@@ -9,12 +9,14 @@ import pandas as pd
 import torch
 
 from wmprobe.errors import NotApplicableError, UserError
+from wmprobe.models.importing.own_sequences import allows
 from wmprobe.models.subject import Subject
 from wmprobe.tasks.answers import tabulate, truths
 from wmprobe.tasks.definitions import PathTask
 from wmprobe.tasks.formats.base import Written
 from wmprobe.tasks.rollouts import ROLLOUT_TASKS
 from wmprobe.tasks.rollouts.base import renumbered
+from wmprobe.tasks.rollouts.moves import Move, automaton_of
 from wmprobe.tasks.rollouts.walk import with_listed_edges
 from wmprobe.tasks.rollouts.writing import transcribe
 from wmprobe.tasks.splits import SplitName
@@ -30,7 +32,8 @@ _ADVICE = "If the model is trained, check"
 @dataclass(frozen=True)
 class Check:
     """What importing saw. ``prompt`` has a row a token: ``position``, ``token``, ``text`` and
-    ``span``. ``accuracy`` is over ``trials`` test queries, or steps in ``walk`` and ``moves``."""
+    ``span``. ``accuracy`` is over ``trials`` test queries, or steps in ``walk`` and ``moves``. With
+    neither a graph nor lines to compare with, there are no trials, and it is NaN."""
 
     prompt: pd.DataFrame
     answer: str
@@ -48,7 +51,8 @@ class Check:
             rows.insert(_MOST_SHOWN // 2, "   ...")
         lines = ["One prompt:", "   pos  token  text           span", *map(str.rstrip, rows)]
         lines += [f"The model answers: {self.answer}"]
-        lines += [f"It is right on {self.accuracy:.0%} of {self.trials} {self.unit}."]
+        if self.trials:
+            lines += [f"It is right on {self.accuracy:.0%} of {self.trials} {self.unit}."]
         lines += [f"Assumed: {sentence}" for sentence in self.assumed]
         return "\n".join([*lines, *(f"Warning: {sentence}" for sentence in self.warnings)])
 
@@ -77,12 +81,16 @@ def check(
 
 
 def _asked(subject: Subject) -> Check:
+    if not subject.has_graph:
+        return _sequences(subject)
     return _paths(subject) if isinstance(subject.task, PathTask) else _rollouts(subject)
 
 
 def _unwalked(subject: Subject, test: Check, trained: Check) -> list[str]:
     """A model that answers only what it was trained on may just generalise badly. But training
     vouches only for the edges that it walked: are the missed queries those that need others?"""
+    if subject.own_examples:
+        return []
     task, walked = subject.paths, successors(subject.seen_edges())
     answers = subject.answer(_some_queries(subject, "test"))
     missed = answers[answers["verdict"] != CORRECT]
@@ -170,19 +178,32 @@ def _rollouts(subject: Subject) -> Check:
     except NotApplicableError as reason:
         raise UserError(f"The task {task.name} scores one token a step. {reason}") from reason
     tokens, rows = torch.from_numpy(told.tokens), np.arange(len(told))[:, None]
-    said = np.stack([subject.runner(row[None])[0].argmax(-1).cpu() for row in tokens])
+    said = np.stack([subject.move_runner(row[None])[0].argmax(-1).cpu() for row in tokens])
     said = said[rows, told.picks][..., None]
     right = (said == renumbered(legal.symbols, told.names)).any(-1)
     # Stepping back is always legal where it is left out, and so shows nothing.
-    scored = legal.scored & (said != renumbered(np.atleast_3d(legal.left_out), told.names)).all(-1)
+    scored = legal.scored & (said != renumbered(legal.left_out, told.names)).all(-1)
     named = (said == told.names[:, None]).any(-1)[legal.scored].mean()
+    if subject.outputs == "sigmoid" and task.name == "moves":
+        # Such a model says of every move whether it is legal, and all must be right.
+        logits = subject.runner(tokens).cpu()[rows, told.picks]
+        allowed = (logits[..., told.names[0, task.said(symbols)].copy()] > 0).numpy()
+        true = automaton_of(subject.source).table[rollouts.nodes[:, :-1]] >= 0
+        right, scored = (allowed == true).all(-1), rollouts.on_edge
     accuracy, warnings = right[scored].mean() if scored.any() else 0.0, []
     if named < 0.5:
         warnings.append(
             f"Only {named:.0%} of the predicted tokens are steps. {_ADVICE} the template, step, "
             "bos and the vocabulary against one line of its training text."
         )
-    elif accuracy < min(0.9, 1.5 * legal.chance[legal.scored].mean()):
+    elif subject.outputs == "sigmoid" and accuracy < _GOOD_ENOUGH:
+        warnings.append(
+            f"The model and the graph allow the same moves at only {accuracy:.0%} of the steps. "
+            f"{_ADVICE} the vocabulary, the start, and that the graph has only the legal moves."
+        )
+    elif subject.outputs == "softmax" and accuracy < min(
+        0.9, 1.5 * legal.chance[legal.scored].mean()
+    ):
         warnings.append(
             f"The steps are hardly more often legal than a guess. {_ADVICE} that the vocabulary "
             "and the graph are its own."
@@ -195,3 +216,31 @@ def _rollouts(subject: Subject) -> Check:
     skilled = bool(accuracy > legal.chance[legal.scored].mean() + 2 * _BEYOND_LUCK)
     trials = int(scored.sum())
     return Check(table, answer, float(accuracy), trials, warnings, unit="steps", skilled=skilled)
+
+
+@torch.no_grad()
+def _sequences(subject: Subject) -> Check:
+    """With no graph: does the model say moves, and does it allow those of the user's lines?"""
+    format, query = subject.format, Query(None, None, 0)
+    names = format.names(list(map(Move, subject.moves)))
+    moves = {token: move for move, token in names.items()}
+    said: list[Any] = []
+    while len(said) <= min(_SHOWN_STEPS, subject.data.max_length - 1):
+        written = format.write(query, None, said, names)
+        top = int(subject.move_runner(torch.tensor([written.tokens]), start=-1).argmax())
+        if top not in moves:
+            break
+        said.append(moves[top])
+    right: list[bool] = []
+    for row in subject.table("sequences")[:QUERIES].tolist():
+        if tokens := [token for token in row if token in moves]:
+            line = format.write(query, None, [moves[token] for token in tokens], names)
+            picks = [span[0] - 1 for span in line.answer]
+            logits = subject.runner(torch.tensor([line.tokens[: picks[-1] + 1]]))[0, picks]
+            right += allows(logits, subject.outputs)[range(len(tokens)), tokens].tolist()
+    accuracy, warnings = float(np.mean(right)) if right else np.nan, []
+    if not said or accuracy < _GOOD_ENOUGH:
+        fault = f"allows only {accuracy:.0%} of the moves in the lines" if said else "says no move"
+        warnings.append(f"The model {fault}. {_ADVICE} the template, step, bos and the vocabulary.")
+    table, answer = _token_table(subject, written), repr(format.word(top))
+    return Check(table, answer, accuracy, len(right), warnings, unit="steps")

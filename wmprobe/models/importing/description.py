@@ -2,17 +2,20 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from wmprobe.errors import UserError, suggestion
 from wmprobe.graphs.read import read_graph
+from wmprobe.graphs.worlds.named import as_world
 from wmprobe.settings import Settings, read_settings
 from wmprobe.tasks.config import TaskName
 from wmprobe.tasks.formats.base import PromptFormat
+from wmprobe.tasks.formats.template_text import TemplateText
 
 QUERY_KEYS = (
     "context",
@@ -23,11 +26,18 @@ QUERY_KEYS = (
     "held_out_share",
     "held_out_queries",
 )
+_QUERY_FIELDS: dict[TaskName, set[str]] = {
+    "exact": {"source", "target", "length"},
+    "shortest": {"source", "target"},
+    "path": {"source", "target"},
+    "moves": {"source"},
+    "walk": set(),
+}
 _PATH_KEYS = ("model", "graph", "vocabulary", "trained_on", "test", "untrained", "config")
 _MAY_BE_NAMES = ("model", "graph", "vocabulary", "untrained")
 """A value that is no file may name a model on the Hub, a data set or a generator."""
 _TEXT_KEYS = (
-    *("between", "no_path", "name", "run", "names", "member", "name_from"),
+    *("between", "no_path", "name", "run", "names", "moves", "start", "member", "name_from"),
     *("vocabulary", "trained_on", "test"),
 )
 """YAML would read the names ``01``, ``NO`` and ``1:30`` in these as 1, false and 90."""
@@ -37,7 +47,7 @@ class Description(Settings):
     """The arguments of ``wmprobe.wrap``, which documents them."""
 
     model: Any
-    graph: Any
+    graph: Any = None
     template: Any
     task: TaskName | None = None
     vocabulary: Any = None
@@ -47,6 +57,9 @@ class Description(Settings):
     no_path: str | None = None
     names: Any = "kept"
     bos: bool | None = None
+    moves: list[Any] | None = Field(default=None, min_length=1)
+    outputs: Literal["softmax", "sigmoid"] | None = None
+    start: Any = None
     trained_on: Any = None
     test: Any = None
     untrained: Any = None
@@ -61,6 +74,56 @@ class Description(Settings):
     @property
     def wording(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("edge", "between", "step", "no_path")}
+
+    @cached_property
+    def text(self) -> TemplateText | None:
+        """The template, unless it is a format of the user's own."""
+        if isinstance(self.template, str):
+            return TemplateText(template=self.template, **self.wording)
+        return None
+
+    @property
+    def fields(self) -> set[str]:
+        """What a prompt shows."""
+        if self.text is None:
+            return _QUERY_FIELDS[self.task_name] | (
+                {"edges"} if self.template.lists_edges else set()
+            )
+        return {*self.text.fields, *(["source"] if self.text.begins_answer else [])} - {"answer"}
+
+    @cached_property
+    def task_name(self) -> TaskName:
+        """As stated, or else the last task whose queries have the template's fields."""
+        if self.text is None:
+            if self.task is None:
+                tasks = ", ".join(_QUERY_FIELDS)
+                raise UserError(f"With a format of your own, name the task: {tasks}.")
+            return self.task
+        shown = self.fields - {"edges"}
+        unlisted = self.graph is None or as_world(self.graph) is not None
+        of_moves = unlisted or self.moves is not None or self.start is not None
+        if not self.fields and (self.task == "moves" or (self.task is None and of_moves)):
+            return "moves"
+        task = self.task or [name for name, own in _QUERY_FIELDS.items() if own >= shown][-1]
+        for name in sorted(shown ^ _QUERY_FIELDS[task]):
+            fault = "has no" if name in shown else "needs a"
+            raise UserError(
+                f"The task {task} {fault} {{{name}}}, unlike the template {self.template!r}."
+            )
+        return task
+
+    def refuse(self, keys: Iterable[str], serves: str) -> None:
+        """Refuse a key that would have no effect here, and say what it ``serves``."""
+        for key in keys:
+            known = type(self).model_fields.get(key)
+            changed = known is not None and getattr(self, key) != known.default
+            if changed or key in self.queries or key in self.reading:
+                raise UserError(f"{key} has no effect here: it is for {serves}. Leave it out.")
+
+    def where(self, key: str) -> str:
+        """What a message calls the lines of ``trained_on`` or ``test``."""
+        given = getattr(self, key)
+        return str(given) if isinstance(given, str | PathLike) else key
 
     @property
     def files(self) -> list[PathLike[str]]:

@@ -13,8 +13,11 @@ from wmprobe.models.importing.checking import Check, check
 from wmprobe.models.importing.networks import Network
 from wmprobe.models.importing.store import Contents, read_imported, write_imported
 from wmprobe.models.runners import Runner
-from wmprobe.models.subject import Subject, Tables
+from wmprobe.models.subject import Outputs, Subject, Tables
 from wmprobe.tasks.formats.base import PromptFormat
+from wmprobe.tasks.formats.routed import Routed
+from wmprobe.tasks.rollouts.moves import Move
+from wmprobe.tasks.sequences import routes
 from wmprobe.tasks.task_data import TaskData
 
 
@@ -36,6 +39,7 @@ class Imported(Subject):
         name: str,
         tables: Tables | None = None,
         step: int | None = None,
+        outputs: Outputs = "softmax",
         earlier: Mapping[int, Network] | None = None,
         run: str | None = None,
         assumed: Sequence[str] = (),
@@ -43,7 +47,16 @@ class Imported(Subject):
     ) -> None:
         super().__init__(network.runner, format, task_data, tables=tables, name=name)
         self.network, self.step, self.earlier, self.run = network, step, dict(earlier or {}), run
-        self.assumed, self.doubts = list(assumed), list(doubts)
+        self.assumed, self.doubts, self.outputs = list(assumed), list(doubts), outputs
+        if self.start is not None or not self.has_graph:
+            self.format = Routed(format, routes(self.source, self.start))
+
+    @property
+    def sequences(self) -> list[list[str]]:
+        """For a model of sequences: the moves in the first lines of ``trained_on`` and ``test``."""
+        names, rows = self.format.names(list(map(Move, self.moves))), self.table("sequences")
+        moves = {token: str(move) for move, token in names.items()}
+        return [[moves[token] for token in row if token in moves] for row in rows.tolist()]
 
     @property
     def runner(self) -> Runner:
@@ -85,16 +98,17 @@ class Imported(Subject):
     @checked
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a folder that ``wmprobe.load`` and every ``--ckpt`` take."""
-        tables = ["arcs"]
+        tables = ["arcs", "sequences"]
         if self.data.asks_paths:
             tables += ["queries", "tails", "joined", "validation", "test"]
         contents = Contents(
             network=self.network,
-            format=self.format,
+            format=self.format.plain if isinstance(self.format, Routed) else self.format,
             task_data=self.task_data,
             name=self.name,
             tables={name: self.table(name) for name in tables},
             step=self.step,
+            outputs=self.outputs,
             earlier=self.earlier,
             run=self.run,
             assumed=self.assumed,

@@ -18,13 +18,16 @@ from wmprobe.models.devices import choose_device
 from wmprobe.models.importing.huggingface import BridgedNetwork, HubNetwork
 from wmprobe.models.importing.live import VariantNetwork
 from wmprobe.models.importing.networks import FusedNetwork, Network
+from wmprobe.models.subject import Outputs
 from wmprobe.storage import OutputFolder, as_damage, read_versioned, write_versioned
 from wmprobe.tasks.config import DataConfig
+from wmprobe.tasks.example_data import example_data
 from wmprobe.tasks.formats.base import PromptFormat
 from wmprobe.tasks.formats.template import Template
 from wmprobe.tasks.formats.tokenizers import tokenizer_from_json
 from wmprobe.tasks.formats.vocabulary import Vocabulary
 from wmprobe.tasks.listed_splits import ListedSplit
+from wmprobe.tasks.own_examples import OwnExamples
 from wmprobe.tasks.splits import Split
 from wmprobe.tasks.task_data import TaskData
 from wmprobe.text import parse_json
@@ -39,7 +42,8 @@ _KINDS: dict[str, Any] = {
     "hub": HubNetwork,
 }
 _LISTED = ("trained", "tested")
-_PLAIN = ("name", "step", "run", "assumed", "doubts")
+_PLAIN = ("name", "step", "outputs", "run", "assumed", "doubts")
+_LACKING_IN_FORMAT_1 = {"outputs": "softmax", "start": None}
 _UNSEALED = ("format", "version", "wmprobe", "sha256")
 
 
@@ -52,6 +56,7 @@ class Contents(TypedDict):
     name: str
     tables: Mapping[str, np.ndarray]
     step: int | None
+    outputs: Outputs
     earlier: Mapping[int, Network]
     run: str | None
     assumed: list[str]
@@ -89,6 +94,7 @@ def write_imported(folder: Path, contents: Contents, *, overwrite: bool) -> None
         "template": format.settings(),
         "data": task_data.config.model_dump(),
         "seed": task_data.seed,
+        "start": None if task_data.start is None else task_data.source.number[task_data.start],
         "split": {field.name: getattr(task_data.split, field.name) for field in fields(Split)},
     }
     with OutputFolder(folder, "imported", overwrite=overwrite).held() as own:
@@ -104,10 +110,27 @@ def _sealed(body: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _tables(contents: Contents) -> dict[str, np.ndarray]:
-    tables, split = dict(contents["tables"]), contents["task_data"].split
-    if isinstance(split, ListedSplit):
+    tables, task_data = dict(contents["tables"]), contents["task_data"]
+    if task_data.examples is not None:
+        tables |= task_data.examples.tables(task_data.source)
+    if isinstance(split := task_data.split, ListedSplit):
         tables |= {name: getattr(split, name) for name in _LISTED}
     return {name: np.ascontiguousarray(rows, dtype=np.int64) for name, rows in tables.items()}
+
+
+def _task_data(
+    body: Mapping[str, Any], graphs: dict[str, Any], tables: dict[str, np.ndarray]
+) -> TaskData:
+    """Takes its own tables out of ``tables``."""
+    data, seed = DataConfig(**body["data"]), body["seed"]
+    source = GraphSource.from_json(graphs)
+    if "examples" in tables:
+        own = {name: tables.pop(name) for name in ("examples", "listings")}
+        return example_data(OwnExamples.from_tables(own, source), source, data, seed)
+    listed: dict[str, Any] = {name: tables.pop(name) for name in _LISTED if name in tables}
+    split = (ListedSplit if listed else Split)(**body["split"], **listed)
+    start = None if body["start"] is None else source.nodes[body["start"]]
+    return TaskData(source, data, split, seed, Vocabulary(data.max_length, 0), start=start)
 
 
 def read_imported(folder: Path, *, device: str) -> Contents:
@@ -134,19 +157,14 @@ def read_imported(folder: Path, *, device: str) -> Contents:
         # Format 1 has no hash of its own.
         if (body["version"] > 1 or "sha256" in body) and _sealed(body) != body:
             raise UserError(f"{MANIFEST} was edited after it was saved.")
+        body = _LACKING_IN_FORMAT_1 | body
         try:
             tables = safetensors.numpy.load(content(_QUERIES))
             model, earlier = opener(body["model"]), body["earlier"]
             earlier = {int(step): opener(stored) for step, stored in earlier.items()}
         except SafetensorError as error:
             raise UserError(f"its tensors cannot be read ({error}).") from error
-        listed: dict[str, Any] = {name: tables.pop(name) for name in _LISTED if name in tables}
-        split = (ListedSplit if listed else Split)(**body["split"], **listed)
-        source, data = (
-            GraphSource.from_json(parse_json(content(_GRAPH), where=_GRAPH)),
-            DataConfig(**body["data"]),
-        )
-        task_data = TaskData(source, data, split, body["seed"], Vocabulary(data.max_length, 0))
+        task_data = _task_data(body, parse_json(content(_GRAPH), where=_GRAPH), tables)
         tokenizer = tokenizer_from_json(parse_json(content(_VOCABULARY), where=_VOCABULARY))
         template = Template(vocabulary=tokenizer, **body["template"])
         known: Any = {key: body[key] for key in _PLAIN}

@@ -19,8 +19,9 @@ from wmprobe.models.devices import choose_device
 from wmprobe.models.importing.description import Description, describe, read_description
 from wmprobe.models.importing.imported import Imported
 from wmprobe.models.importing.networks import Network
-from wmprobe.models.importing.questions import Questions
+from wmprobe.models.importing.questions import questions_of
 from wmprobe.models.importing.sources import expand, open_network
+from wmprobe.models.subject import Outputs
 from wmprobe.storage import OutputFolder
 from wmprobe.tasks.answers import truths
 from wmprobe.tasks.config import TaskName
@@ -34,7 +35,7 @@ _PROMPTS_TRIED = 200
 def wrap(
     model: Any,
     *,
-    graph: Any,
+    graph: Any = None,
     template: str | PromptFormat | None = None,
     task: TaskName | None = None,
     vocabulary: Any = None,
@@ -44,6 +45,9 @@ def wrap(
     no_path: str | None = None,
     names: Literal["kept", "renamed"] | Mapping[Any, Any] | Sequence[str] = "kept",
     bos: bool | None = None,
+    moves: Sequence[Any] | None = None,
+    outputs: Outputs | None = None,
+    start: Any = None,
     trained_on: Any = None,
     test: Any = None,
     untrained: Any = None,
@@ -63,7 +67,9 @@ def wrap(
             minGPT or ``HookedTransformer`` weights; or a function from tokens to logits, which
             gets the analyses of behaviour. A list, or a pattern with ``*``, gives checkpoints of
             one run. An earlier result of ``wrap`` shares its model.
-        graph: Whatever ``read_graph`` takes.
+        graph: Whatever ``read_graph`` takes. Leave it out where each line of ``test`` and
+            ``trained_on`` lists a graph of its own, or where a model writes moves in a world that
+            is not known.
         template: Text with the fields ``{source}``, ``{target}``, ``{length}``, ``{edges}`` and
             ``{answer}``, or a ``PromptFormat`` of your own. What follows ``{answer}`` ends it.
         task: By default, the one that the template's fields suggest.
@@ -77,6 +83,10 @@ def wrap(
             draws one-token words for each example, and a list says which words those are.
         bos: Whether prompts begin with the beginning-of-text token. By default as the tokenizer
             does by itself, and always for a language model on ``walk`` or ``moves``.
+        moves: In the task ``moves`` with no ``{source}``: the words that are moves. By default the
+            graph's labels, the words of the lines, or those that the model itself uses.
+        outputs: ``sigmoid`` if each logit says by its sign whether its token may come next.
+        start: The node at which such sequences begin. By default the one that fits best.
         trained_on: A file or a list of lines in the template, or a list of paths. Held-out queries
             avoid their pairs.
         test: The test queries: the same kinds of lines, a list of pairs, or a table.
@@ -133,7 +143,7 @@ def import_model(
 
 
 def _subject(given: Description, device: str) -> Imported:
-    questions, where, settings = Questions(given), choose_device(device), given.model_settings
+    questions, where, settings = questions_of(given), choose_device(device), given.model_settings
     opened = partial(open_network, settings=settings, device=where, prompt=questions.sample_prompt)
     models = expand(given.model)
     networks = [opened(model) for model in models]
@@ -150,9 +160,7 @@ def _subject(given: Description, device: str) -> Imported:
             raise UserError(f"{which} has {other.runner.shape}, unlike the model's {shape}.")
     format = questions.format(lambda: network.tokenizer)
     questions.check_vocabulary(shape.d_vocab)
-    if not format.free_names:
-        format.names(questions.symbols)
-    task_data, tables = questions.task_data(format, shape)
+    task_data, tables = questions.task_data(network.runner)
     subject = Imported(
         network,
         format,
@@ -160,6 +168,7 @@ def _subject(given: Description, device: str) -> Imported:
         name=given.name or _name(models[last], network),
         tables=tables,
         step=step,
+        outputs=questions.outputs,
         earlier=earlier,
         run=given.run or _run(models[last], step),
         assumed=[*network.assumed, *questions.assumed],

@@ -73,6 +73,7 @@ class Template(PromptFormat):
             draws one-token words for each example, and a list says which words those are.
         bos: Whether a prompt begins with the beginning-of-text token. By default, as the
             tokenizer does by itself.
+        two_way: Whether a listed edge may be walked both ways.
     """
 
     def __init__(
@@ -86,6 +87,7 @@ class Template(PromptFormat):
         no_path: str | None = None,
         names: Naming = "kept",
         bos: bool | None = None,
+        two_way: bool = False,
     ) -> None:
         self.tokenizer = as_tokenizer(vocabulary)
         accented = self.tokenizer.accented
@@ -103,7 +105,7 @@ class Template(PromptFormat):
                 "bos: the vocabulary has no beginning-of-text token that wmprobe knows. Write "
                 "yours at the start of the template."
             )
-        self.bos, self.lists_edges = bos, "edges" in self.text.fields
+        self.bos, self.lists_edges, self.two_way = bos, "edges" in self.text.fields, two_way
         self._given = (
             {composed(str(k)): str(v) for k, v in names.items()}
             if hasattr(names, "items")
@@ -133,6 +135,24 @@ class Template(PromptFormat):
 
     def word(self, token: int) -> str:
         return self.tokenizer.word(token)
+
+    @cached_property
+    def opening(self) -> list[int]:
+        """For moves with no ``{source}``: the tokens before the first."""
+        text, spaced = self.text.opening, " " in self.tokenizer.words
+        return self._encode(Filled([text if spaced else text.rstrip(" ")]))[0]
+
+    def says(self, word: str, token: int) -> bool:
+        """Whether a word is exactly this token as a later step of an answer.
+
+        Args:
+            word: The text.
+            token: Its number in the vocabulary.
+        """
+        try:
+            return self._speller.spell(word).later == (token,)
+        except UserError:
+            return False
 
     def word_of(self, symbol: Symbol) -> str:
         """How a node with a kept name is written.
@@ -234,7 +254,8 @@ class Template(PromptFormat):
         """The arguments, but for the vocabulary, that make this template again."""
         names = self._given or [own.word for own in self._free.values()] or "kept"
         keys = ("template", "edge", "between", "step", "no_path")
-        return {key: getattr(self.text, key) for key in keys} | {"names": names, "bos": self.bos}
+        own = {"names": names, "bos": self.bos, "two_way": self.two_way}
+        return {key: getattr(self.text, key) for key in keys} | own
 
     def _renames(self, names: Mapping[Symbol, int]) -> bool:
         """A language model that is given new names can still be asked in real ones."""

@@ -49,6 +49,7 @@ class Line(NamedTuple):
     fields: dict[str, str]
     edges: list[tuple[str, str]]
     answer: list[str] | None
+    text: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -196,16 +197,18 @@ class TemplateText:
                     f"{where}, line {number}: {shown!r} does not fit the template "
                     f"{self.template!r} with the step {self.step!r}."
                 ) from None
-            yield Line(number, fields, edges, answer)
+            yield Line(number, fields, edges, answer, found[0])
             start = found.end()
             number += text.count("\n", word.start(), start)
 
     def _name_pattern(self, names: Collection[str]) -> str:
-        """Any run of characters that the fixed text does not use, or a name that has some."""
+        """Any run of characters that the fixed text does not use, or a name that has some. A
+        maze's cell, such as ``( 0 , 1 )``, is one name whatever it holds."""
         marks = "".join(sorted({c for text in self.fixed[:-1] for c in text if not c.isalnum()}))
         plain = rf"[^\s{re.escape(marks)}]+?"
         awkward = sorted((n for n in names if not re.fullmatch(plain, n)), key=len, reverse=True)
-        return f"(?:{'|'.join([*map(re.escape, awkward), plain])})"
+        cell = [] if "(" in marks else [r"\( *\d+ *, *\d+ *\)"]
+        return f"(?:{'|'.join([*map(re.escape, awkward), *cell, plain])})"
 
     def _example_pattern(self, name: str) -> str:
         def run(*texts: str) -> str:
@@ -215,15 +218,15 @@ class TemplateText:
         pattern, seen = "", set()
         for place, (text, key) in enumerate(self._parts[:-2]):
             if place == 0:
-                marker = re.match(r"\s*(<[^<>]+>|\[[^\[\]]+\])?\s*", text)
-                assert marker is not None
-                pattern += f"(?:{_loose(marker[0].lstrip())})?"
-                text = text[marker.end() :]
+                pattern, text = _first_marker(text)
             beside_edges = "edges" in (key, self._parts[place - 1][1])
             pattern += _loose(text, needed=not beside_edges or bool(text.strip()))
             pattern += f"(?P={key})" if key in seen else f"(?P<{key}>{holds.get(key or '', name)})"
             seen.add(key)
-        opening = _loose(self.opening if seen else self.opening.lstrip())
+        opening = _loose(self.opening)
+        if not seen:
+            marker, rest = _first_marker(self.opening)
+            opening = marker + _loose(rest)
         answered = f"{opening}(?P<answer>{run(self.step)})"
         line_end = r"[ \t]*(?:\n|\Z)"
         if "\n" in self.step:
@@ -256,6 +259,13 @@ def _parse(template: str, known: Sequence[str], key: str) -> Parts:
         parts.append((pending, name))
         pending = ""
     return [*parts, (pending, None)]
+
+
+def _first_marker(text: str) -> tuple[str, str]:
+    """A pattern for a marker such as ``<bos>``, which a line may lack, and the text after it."""
+    marker = re.match(r"\s*(<[^<>]+>|\[[^\[\]]+\])?\s*", text)
+    assert marker is not None
+    return f"(?:{_loose(marker[0].lstrip())})?", text[marker.end() :]
 
 
 def _bare(parts: Parts) -> Parts:
