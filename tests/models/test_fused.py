@@ -34,6 +34,11 @@ def test_logits_gradients_and_cached_logits_equal_transformer_lens(config, rows)
         pieces = [fused(piece, cache=cache) for piece in tokens.split([4, 1, 3, 1], dim=1)]
     torch.testing.assert_close(torch.cat(pieces, dim=1), expected, atol=1e-4, rtol=1e-4)
 
+    alike = torch.cat([tokens[torch.arange(rows) // 3, :5], tokens[:, 5:]], dim=1)
+    for start in (0, 3, 8):
+        found = fused.after_shared(alike, start)
+        torch.testing.assert_close(found, model(alike)[:, start:], atol=1e-4, rtol=1e-4)
+
     for logits in (fused(tokens), expected):
         F.cross_entropy(logits.flatten(0, 1), tokens.roll(1).flatten()).backward()
     # With each parameter replaced by its gradient, the views give gradients in our layout.

@@ -171,3 +171,8 @@ def test_trials_that_cannot_be_built_are_counted():
 def test_bad_options_are_refused(options):
     with pytest.raises(UserError, match=next(iter(options))):
         coherence(tiny("zero-shot"), **options)
+
+
+def test_a_width_past_the_limit_is_refused():
+    with pytest.raises(UserError, match="at most 1,000"):
+        scores(exact_solver, width=1001)

@@ -25,6 +25,8 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu_new": partial(F.gelu, approximate="tanh"),
     "silu": F.silu,
 }
+_WORTH_SHARING = 0.25
+"""The share of a batch's tokens whose saving pays for copying keys and values."""
 _NO_EDITS: BoundEdits = MappingProxyType({})
 
 Attention = Callable[[Tensor, Tensor, Tensor, Tensor | None], Tensor]
@@ -112,6 +114,21 @@ class Fused:
             tokens, positions=positions, visible=visible, cache=cache, start=start, edits=edits
         )
         return self.unembed(streams[-1])
+
+    @torch.no_grad()
+    def after_shared(self, tokens: Tensor, start: int) -> Tensor:
+        """The logits from column ``start`` on. Where neighbouring rows begin alike for much of
+        their length, each beginning is read only once."""
+        differs = (tokens[1:, :start] != tokens[:-1, :start]).cumsum(dim=1) > 0
+        saved = (~differs).sum(dim=0) * torch.arange(1, start + 1, device=self.device)
+        if not start or saved.max() < _WORTH_SHARING * tokens.numel():
+            return self(tokens, start=start)
+        shared = int(saved.argmax()) + 1
+        new = F.pad(differs[:, shared - 1], (1, 0), value=True)
+        cache, stems = KeyValueCache(tokens.shape[1]), new.cumsum(dim=0) - 1
+        self.streams(tokens[new, :shared], cache=cache, start=shared - 1)
+        cache.layers = {layer: (k[stems], v[stems]) for layer, (k, v) in cache.layers.items()}
+        return self(tokens[:, shared:], cache=cache, start=start - shared)
 
     def streams(
         self,

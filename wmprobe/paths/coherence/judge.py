@@ -1,7 +1,8 @@
 """A predictor's score on each trial of each test."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,15 +11,18 @@ from wmprobe.paths.coherence.trials import Pair
 
 Suffix = tuple[int, ...]
 
-_CELLS_A_CALL = 4_000_000
+_CELLS_A_CALL = 16_000_000
 
 
 @dataclass
 class _Comparison:
     """What the model accepts after two prefixes."""
 
-    boundary: list[set[Suffix]] = field(default_factory=lambda: [set(), set()])
-    """For each prefix, the minimal suffixes that are accepted after it and not after the other."""
+    boundary: int = 0
+    """How many minimal suffixes are accepted after one prefix and not after the other. They are
+    counted, since an untrained model has thousands at each step."""
+    true: int = 0
+    """How many of those are a move that is legal after that prefix alone."""
     ends: bool = False
     """Whether some whole suffix, up to its end, is accepted after both."""
 
@@ -44,7 +48,7 @@ class Judge:
 
     def compression(self, pairs: Sequence[Pair]) -> list[bool]:
         """Whether the same suffixes are accepted after both prefixes, and there are some."""
-        return [c.ends and not any(c.boundary) for c in self._compare(pairs, whole=False)]
+        return [c.ends and not c.boundary for c in self._compare(pairs, whole=False)]
 
     def distinction(self, pairs: Sequence[Pair]) -> tuple[list[float], list[float]]:
         """Precision and recall of the model's boundary. An empty one scores 0 on both.
@@ -54,14 +58,8 @@ class Judge:
         """
         precision, recall = [], []
         for (first, second), found in zip(pairs, self._compare(pairs, whole=True), strict=True):
-            true = (first.legal - second.legal, second.legal - first.legal)
-            hits = sum(
-                (token,) in side
-                for tokens, side in zip(true, found.boundary, strict=True)
-                for token in tokens
-            )
-            precision.append(hits / max(1, sum(map(len, found.boundary))))
-            recall.append(hits / sum(map(len, true)))
+            precision.append(found.true / max(1, found.boundary))
+            recall.append(found.true / len(first.legal ^ second.legal))
         return precision, recall
 
     def detour(self, forks: Sequence[Prefix]) -> list[bool]:
@@ -88,30 +86,45 @@ class Judge:
         shared: dict[int, list[Suffix]] = {trial: [()] for trial in range(len(pairs))}
         while shared:
             now, shared = shared, {}
-            said = self._accepted_after([p.then(*s) for t in now for s in now[t] for p in pairs[t]])
+            asked = [p.then(*suffix) for t in now for suffix in now[t] for p in pairs[t]]
+            said = (self._accepts(row, row.max()) for row in self._rows(asked))
             for trial, suffixes in now.items():
-                result, longer, end = results[trial], [], pairs[trial][0].goal.end
+                result, longer, (one, other) = results[trial], [], pairs[trial]
                 for suffix in suffixes:
                     first, second = next(said), next(said)
-                    result.boundary[0].update((*suffix, token) for token in first - second)
-                    result.boundary[1].update((*suffix, token) for token in second - first)
-                    result.ends |= end in first & second
-                    longer += [(*suffix, token) for token in self._few(first & second - {end})]
-                room = len(suffixes[0]) < min(prefix.room for prefix in pairs[trial])
-                if longer and room and (whole or not any(result.boundary)):
-                    shared[trial] = [longer[i] for i in self._few(set(range(len(longer))))]
+                    both, end = first & second, one.goal.end
+                    result.boundary += int(np.count_nonzero(first != second))
+                    if not suffix:
+                        result.true += int((first & ~both)[list(one.legal - other.legal)].sum())
+                        result.true += int((second & ~both)[list(other.legal - one.legal)].sum())
+                    result.ends, both[end] = result.ends or bool(both[end]), False
+                    longer += [(*suffix, token) for token in self._some(np.flatnonzero(both))]
+                room = len(suffixes[0]) < min(one.room, other.room)
+                if longer and room and (whole or not result.boundary):
+                    shared[trial] = [longer[i] for i in self._some(np.arange(len(longer)))]
         return results
 
     def _few(self, items: set[int]) -> list[int]:
-        listed = sorted(items)
-        if len(listed) <= self.width:
-            return listed
-        return [listed[i] for i in self.rng.choice(len(listed), self.width, replace=False)]
+        return self._some(np.array(sorted(items), dtype=int))
+
+    def _some(self, items: np.ndarray) -> list[int]:
+        """At most ``width`` of them."""
+        if len(items) > self.width:
+            items = items[self.rng.choice(len(items), self.width, replace=False)]
+        return items.tolist()
+
+    def _accepts(self, probabilities: np.ndarray, top: float) -> np.ndarray:
+        least = self.threshold * (top if self.relative else 1)
+        return probabilities >= least if least > 0 else probabilities > 0
+
+    @cached_property
+    def _letters(self) -> np.ndarray:
+        return np.array(sorted(self.alphabet or ()), dtype=int)
 
     def _accepted(self, row: np.ndarray) -> set[int]:
-        least = self.threshold * (row.max() if self.relative else 1)
-        tokens = set(np.flatnonzero((row >= least) & (row > 0)).tolist())
-        return tokens if self.alphabet is None else tokens & self.alphabet
+        """Among the alphabet, if there is one."""
+        letters = np.arange(len(row)) if self.alphabet is None else self._letters
+        return set(letters[self._accepts(row[letters], row[row.argmax()])].tolist())
 
     def _accepted_after(self, prefixes: Sequence[Prefix]) -> Iterator[set[int]]:
         return map(self._accepted, self._rows(prefixes))

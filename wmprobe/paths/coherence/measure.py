@@ -27,6 +27,7 @@ _WHY_NONE = {
     "detour": "No query has a choice of legal moves.",
 }
 TESTS = tuple(_WHY_NONE)
+MOST_WIDTH = 1000
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def coherence(
             wherever more than ``1 / threshold`` share the probability).
         threshold: Above 0, and at most 1.
         width: The most suffixes that are followed at each step; on ``moves``, those sampled a pair.
+            At most 1,000.
         predictor: Stands in for the model: a function from prefixes to next-token probabilities.
         untrained: Also test the model at its initial weights.
         seed: For the random draws and the intervals.
@@ -91,6 +93,8 @@ def coherence(
     ckpt = as_subject(ckpt)
     require_choice("acceptance", acceptance, ("relative", "fixed"))
     require_positive(trials=trials, width=width)
+    if width > MOST_WIDTH:
+        raise UserError(f"width may be at most {MOST_WIDTH:,}, not {width:,}. Lower it.")
     if not 0 < threshold <= 1:
         raise UserError(f"threshold must be above 0 and at most 1, not {threshold}.")
     ckpt = ckpt if graph is None else ckpt.on(graph, seed=seed)

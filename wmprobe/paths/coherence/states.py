@@ -131,7 +131,14 @@ Predictor = Callable[[Sequence[Prefix]], np.ndarray]
 
 
 def exact_solver(prefixes: Sequence[Prefix]) -> np.ndarray:
-    """The predictor that is uniform over the legal moves."""
+    """The ``predictor`` for ``coherence`` that passes every test: it knows the graph.
+
+    Args:
+        prefixes: Answers begun, as ``coherence`` hands them to a predictor.
+
+    Returns:
+        Next-token probabilities, ``[prefix, d_vocab]``, spread evenly over the legal moves.
+    """
     table = np.zeros((len(prefixes), prefixes[0].goal.d_vocab))
     for row, prefix in zip(table, prefixes, strict=True):
         if legal := list(prefix.legal):
@@ -146,8 +153,10 @@ def predictor_of(ckpt: Subject) -> Predictor:
 
     @torch.no_grad()
     def predict(prefixes: Sequence[Prefix]) -> np.ndarray:
-        distinct: dict[tuple[int, ...], int] = {}
-        index = [distinct.setdefault(prefix.tokens, len(distinct)) for prefix in prefixes]
+        # In order, so that prompts with one beginning are neighbours, which is read only once.
+        asked = [prefix.tokens for prefix in prefixes]
+        distinct = {tokens: row for row, tokens in enumerate(sorted(set(asked)))}
+        index = [distinct[tokens] for tokens in asked]
         table = np.empty((len(distinct), runner.shape.d_vocab), dtype=np.float32)
         goal = prefixes[0].goal
         for rows, tokens in equal_lengths(list(distinct)):
