@@ -11,13 +11,19 @@ from tests.planted import lookup_model
 from tests.planted_subjects import planted
 from tests.small import sparse_graph, train_tiny
 from tests.walking import walker
-from wmprobe.graphs.source import as_source
+from wmprobe.graphs.source import GraphSource, as_source
 from wmprobe.paths.holding.evidence import Trials
 from wmprobe.paths.holding.in_weights import held_out_fit
 from wmprobe.paths.holding.report import ANALYSIS
+from wmprobe.paths.holding.rewiring import rewiring_for
+from wmprobe.paths.holding.steps import inner_steps
 from wmprobe.stored_tables import from_rows, to_rows
 from wmprobe.studies.known_answers.set_weights import edge_follower, table_walker
 from wmprobe.studies.known_answers.transformations import faint_table, rotating_block
+from wmprobe.tasks.example_data import example_data, query_tables
+from wmprobe.tasks.own_examples import OwnExamples
+from wmprobe.tasks.splits import SPLITS
+from wmprobe.tasks.verdicts import Query
 from wmprobe.views.findings import Findings
 
 SOURCE = as_source(sparse_graph(24, 70))
@@ -120,3 +126,51 @@ def test_a_graph_that_gives_no_trials_gets_no_verdict(graph, mode):
 
 def test_a_model_with_no_layers_is_not_measured():
     assert words(planted(sparse_graph())) == ["not measured", ""]
+
+
+def on_own_examples(model, queries, listings, *, two_way):
+    """The model, as if each prompt were a line of a user's test file."""
+    graphs = [
+        nx.empty_graph(model.source.nodes, nx.Graph if two_way else nx.DiGraph) for _ in listings
+    ]
+    for graph, edges in zip(graphs, listings, strict=True):
+        graph.add_edges_from(edges)
+    queries = [query._replace(graph=number) for number, query in enumerate(queries)]
+    examples = OwnExamples(queries, listings, np.full(len(queries), SPLITS.index("test")), two_way)
+    config = model.data.updated(
+        {"task": "shortest", "context": "full", "max_edges": max(map(len, listings))}
+    )
+    task_data = example_data(examples, GraphSource(tuple(graphs)), config, 0)
+    model.format.two_way = two_way
+    return model.asked(task_data, query_tables(task_data, examples))
+
+
+def test_prompts_that_bring_their_own_graph_get_the_same_verdict():
+    model, rng = edge_follower(SOURCE, 0), np.random.default_rng(0)
+    rewirings = filter(None, (rewiring_for(model, step, rng) for step in inner_steps(model, rng)))
+    queries, listings = zip(*((t.clean.query, t.clean.context) for t in rewirings), strict=True)
+    assert words(on_own_examples(model, queries, listings, two_way=False)) == [
+        "yes",
+        "from layer 0",
+    ]
+
+
+def test_a_rewiring_leaves_a_maze_a_maze_with_another_first_step():
+    grid, rng = nx.grid_2d_graph(3, 4), np.random.default_rng(0)
+    mazes = [nx.random_spanning_tree(grid, seed=seed) for seed in range(60)]
+    ends = [
+        sorted(nx.single_source_shortest_path_length(m, (1, 1), 4).items(), key=lambda e: e[1])[-1]
+        for m in mazes
+    ]
+    queries = [Query((1, 1), target, length) for target, length in ends]
+    model = edge_follower(as_source(grid), 0)
+    model = on_own_examples(model, queries, [list(maze.edges) for maze in mazes], two_way=True)
+    rewirings = [t for step in inner_steps(model, rng) if (t := rewiring_for(model, step, rng))]
+    assert len(rewirings) >= 12
+    for each in rewirings:
+        before, after = (nx.Graph(prompt.context) for prompt in each[:2])
+        assert nx.is_tree(after) and all(grid.has_edge(*edge) for edge in after.edges)
+        ways = [
+            nx.shortest_path(g, each.walked[-1], each.clean.query.target) for g in (before, after)
+        ]
+        assert ways[0][1] != ways[1][1] == each.rival

@@ -21,7 +21,7 @@ _HOW = {
     "context": "For the edges that a prompt lists, the read-out must name an edge's first node "
     "from the tokens of its second. It is asked only about edges that lie on no right answer, and "
     "must beat the untrained model, the tokens alone, and the model's own answer. The edit copies "
-    "one layer from a prompt in which two edges have traded ends, at the tokens that stayed.",
+    "one layer from a prompt in which an edge is rewired, at the tokens that did not change.",
     "weights": "For the edges in the weights, the read-out must name a node's successors from its "
     "activations, after a fit on the other nodes, and must beat the untrained model. The edit "
     "gives the current node the activations that another node's successors predict.",

@@ -47,6 +47,18 @@ def inner_steps(subject: Subject, rng: np.random.Generator) -> list[Step]:
     return steps
 
 
+def as_written(prompt: PathPrompt) -> slice:
+    """Puts an edge's ends in the order in which the prompt writes them, or back."""
+    source, target = prompt.edge_positions(0)
+    return slice(None, None, 1 if source < target else -1)
+
+
+def said(prompt: PathPrompt, nodes: list[Node]) -> list[int]:
+    """The token with which an answer would begin each of these nodes."""
+    written = prompt.writing(nodes)
+    return [written.tokens[span[0]] for span in written.answer]
+
+
 def stream_after(layer: int) -> Key:
     return ("resid_pre", 0) if layer == EMBEDDING else ("resid_post", layer)
 

@@ -13,7 +13,7 @@ from wmprobe.graphs.source import GraphSource, as_source
 from wmprobe.models.subject import Subject
 from wmprobe.settings import Settings
 from wmprobe.studies.cell import Cell, Job, Tables
-from wmprobe.studies.known_answers import behaving, holding
+from wmprobe.studies.known_answers import behaving, holding, walking
 from wmprobe.studies.known_answers.case import Case
 from wmprobe.studies.paths.settings import Axis
 from wmprobe.studies.study import Findings, Study
@@ -32,6 +32,7 @@ class _Group(NamedTuple):
 _GROUPS = {
     "behaviour": _Group(behaving.CASES, [behaving.words], 1.5),
     "inside": _Group(holding.CASES, [holding.words, behaving.words], 1.5),
+    "walks": _Group(walking.CASES, [walking.words], 3.0),
 }
 CASES = {name: case for group in _GROUPS.values() for name, case in group.cases.items()}
 _ERRORS = {
