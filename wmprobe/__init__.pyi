@@ -66,10 +66,10 @@ from .paths.reconstruction.measure import reconstruction as reconstruction
 from .reporting.answers import diagnosis_sentence as diagnosis_sentence
 from .reporting.emergence import emergence as emergence
 from .reporting.job import run as run
-from .reporting.loading import load_results as load_results
 from .reporting.page import report as report
 from .reporting.pretrained import run_pretrained as run_pretrained
 from .reporting.seeds import run_seeds as run_seeds
+from .reporting.stored import load_results as load_results
 from .settings import Settings as Settings
 from .studies.cell import Cell as Cell
 from .studies.runner import run_study as run_study

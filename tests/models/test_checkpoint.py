@@ -110,3 +110,15 @@ def test_with_a_context_the_context_is_the_truth():
     real, fake = next(iter(ckpt.graph.edges)), next(nx.non_edges(ckpt.graph))
     answers = ckpt.answer([(*real, 1), (*fake, 1)], contexts=[[fake], [fake]])
     assert answers.reachable.tolist() == [False, True]
+
+
+def test_a_snapshot_is_saved_and_opened_as_of_its_own_step(tmp_path):
+    ckpt = train_tiny(snapshots=2)
+    for step in ckpt.snapshots[:-1]:
+        ckpt.at(step).save(tmp_path / str(step))
+        opened = wmprobe.load(tmp_path / str(step))
+        assert (opened.step, opened.finished, max(opened.snapshots)) == (step, False, step)
+        assert same_weights(opened.weights, ckpt.at(step).weights)
+        assert (opened.losses["step"] <= step).all()
+    with pytest.raises(UserError, match="a snapshot of step 0"):
+        train_tiny(snapshots=2, out=tmp_path / "0", resume=True)

@@ -35,12 +35,9 @@ def test_the_job_writes_one_model_its_tables_and_a_sound_page(job):
     folder = job.report.parent
     assert wmprobe.load(folder / "moves").step == 40
     tables = {"next_steps", "node_probes", "legal_move_probes", "state_edits", "move_coherence"}
-    assert tables | {"implied_map", "implied_edges"} == set(job.tables)
-    assert (
-        set(job.tables)
-        == {p.stem for p in folder.glob("*.csv")}
-        == set(wmprobe.load_results(folder))
-    )
+    assert tables | {"implied_map", "implied_edges", "answers"} <= set(job.tables)
+    assert set(job.tables) == {p.stem for p in folder.glob("*.csv")}
+    assert set(job.tables) == {*wmprobe.load_results(folder), "answers"}
     with visit(job.report) as page:
         page.assert_sound()
         assert page.count("figure img") == 6

@@ -68,7 +68,7 @@ def test_a_run_resumes_reports_and_leaves_subjects(tiny, tmp_path, cli, monkeypa
     with monkeypatch.context() as patch:
         patch.setitem(analyses()["interventions"].measures, "interventions", interrupt)
         resumed = cli(*command, "--resume")
-    assert "lookup_demonstrations" in resumed.err and "neither reads nor recalls" in resumed.err
+    assert resumed.code == 0 and "Solves the task?" in resumed.err
     again = cli("reconstruct", "--ckpt", tmp_path / "walk", "--json").records
     assert [r["accuracy"] for r in resumed.records] == [r["accuracy"] for r in again]
     assert cli("reconstruct", "--ckpt", tmp_path / "edge-list", "--json").records[0]["counter"] == 1
@@ -78,7 +78,7 @@ def test_a_run_resumes_reports_and_leaves_subjects(tiny, tmp_path, cli, monkeypa
     shots = pd.read_csv(tmp_path / "lookup_demonstrations.csv")
     assert "past the window" in " ".join(shots["note"].dropna())
     stored = wmprobe.load_results(tmp_path)
-    assert set(stored) == {path.stem for path in tmp_path.glob("*.csv")}
+    assert {*stored, "answers"} == {path.stem for path in tmp_path.glob("*.csv")}
     assert stored["lookup_demonstrations"]["accuracy"].tolist() == pytest.approx(
         shots["accuracy"].tolist(), nan_ok=True
     )

@@ -38,10 +38,13 @@ def emit(table: "pd.DataFrame", *, as_json: bool, columns: list[str] | None = No
         print(json.dumps(to_records(table)))
     elif not table.empty:
         shown = table if columns is None else table[[c for c in columns if c in table]]
-        text = _printable(shown.to_string(index=False, na_rep="-", float_format="{:.3f}".format))
-        # Redirected output on Windows has a code page, which lacks most letters.
-        encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding))
+        show(shown.to_string(index=False, na_rep="-", float_format="{:.3f}".format))
+
+
+def show(text: str) -> None:
+    """Print part of the result. Redirected output on Windows lacks most letters."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(_printable(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _printable(text: str) -> str:

@@ -1,7 +1,7 @@
 """``wmprobe run``."""
 
 from functools import partial
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -21,8 +21,11 @@ from wmprobe.cli.model_options import (
     WeightsSeed,
     with_flags,
 )
-from wmprobe.cli.output import Json, emit, say, stdout_reserved
+from wmprobe.cli.output import Json, emit, say, show, stdout_reserved
 from wmprobe.errors import UserError
+
+if TYPE_CHECKING:
+    from wmprobe.reporting.driver import JobResult
 
 
 @with_graph_options
@@ -80,16 +83,19 @@ def run(
             split_seed=split_seed,
             weights_seed=weights_seed,
         )
-        options = {"names": names or "renamed", "length": length, "seed": seed or 0}
+        options: dict[str, Any] = {"names": names or "renamed", "length": length, "seed": seed or 0}
         options |= {"resume": resume, "overwrite": overwrite, "device": device}
-        return _ask(graph, as_json, model=model, out=out, **options, **graph_options)
+        with stdout_reserved():
+            from wmprobe.reporting.pretrained import run_pretrained
+
+            result = run_pretrained(graph, model=model, out=out, **options, **graph_options)
+        return _print(result, as_json)
     _refuse("needs --model", names=names, length=length)
     with stdout_reserved():
         from wmprobe.reporting import job as main_job
-        from wmprobe.reporting import seeds as job_seeds
-        from wmprobe.reporting.answers import in_brief
+        from wmprobe.reporting.seeds import run_seeds
 
-        job: Any = main_job.run if seeds is None else partial(job_seeds.run_seeds, seeds=seeds)
+        job: Any = main_job.run if seeds is None else partial(run_seeds, seeds=seeds)
         result = job(
             graph,
             out=out,
@@ -109,15 +115,7 @@ def run(
             workers=workers,
             **graph_options,
         )
-    if seeds:
-        emit(result.tables["spread"], as_json=as_json)
-    else:
-        say("\n".join(["", *result.summary, ""]))
-        if "answers" in (tables := result.tables):
-            emit(tables["overall"] if as_json else in_brief(tables["answers"]), as_json=as_json)
-        else:
-            emit(tables.get("next_steps", tables.get("next_steps_skipped")), as_json=as_json)
-    say(f"\nThe report is {result.report}")
+    return _print(result, as_json)
 
 
 def _refuse(why: str, **flags: Any) -> None:
@@ -126,12 +124,14 @@ def _refuse(why: str, **flags: Any) -> None:
             raise UserError(f"--{name.replace('_', '-')} {why}.")
 
 
-def _ask(graph: str | None, as_json: bool, **options: Any) -> None:
-    with stdout_reserved():
-        from wmprobe.reporting.pretrained import run_pretrained
+def _print(result: "JobResult", as_json: bool) -> None:
+    """People get the verdicts, where there are any, and programs the job's main table."""
+    from wmprobe.reporting.answers import in_words
 
-        result = run_pretrained(graph, **options)
-    say("\n".join(["", *result.summary, ""]))
-    shown = ["length", "length_to", "accuracy", "ci_low", "ci_high", "legal_mass", "counter"]
-    emit(result.tables["next_steps"], as_json=as_json, columns=[*shown, "chance"])
+    tables = result.tables
+    if as_json or "answers" not in tables:
+        names = ("spread", "overall", "next_steps", "next_steps_skipped")
+        emit(next(tables[name] for name in names if name in tables), as_json=as_json)
+    if "answers" in tables:
+        (say if as_json else show)(in_words(tables["answers"]))
     say(f"\nThe report is {result.report}")

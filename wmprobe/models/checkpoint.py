@@ -11,6 +11,7 @@ from typing import Any, Self
 import pandas as pd
 import torch
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice
 from wmprobe.graphs.source import WorldSource
 from wmprobe.models import adapter
@@ -23,6 +24,7 @@ from wmprobe.storage import OutputFolder, as_path
 from wmprobe.tasks.curriculum import OUTCOMES
 from wmprobe.tasks.formats.token_format import TokenFormat
 from wmprobe.tasks.formats.vocabulary import PAD
+from wmprobe.tasks.rollouts import ROLLOUT_TASKS
 from wmprobe.tasks.rollouts.format import RolloutFormat
 from wmprobe.tasks.rollouts.world import WorldFormat
 from wmprobe.tasks.task_data import TaskData
@@ -47,7 +49,8 @@ class Checkpoint(Subject):
         self._state, self.config, self.step, self.folder = state, state.config, state.step, folder
         self._device = choose_device(device)
         self._weights = {k: v.detach().to(self._device) for k, v in state.weights.items()}
-        self.taught = _HINTED_TARGETS if self.config.training.hint_weight else frozenset()
+        hinted = self.config.training.hint_weight and state.step
+        self.taught = _HINTED_TARGETS if hinted else frozenset()
         data = state.task_data.config
         format = TokenFormat(
             state.task_data.vocabulary,
@@ -58,7 +61,10 @@ class Checkpoint(Subject):
         if isinstance(source := state.task_data.source, WorldSource):
             format = WorldFormat(state.task_data.vocabulary, source.labels)
         elif not data.asks_paths:
-            format = RolloutFormat(state.task_data.vocabulary, renamed=data.renamed)
+            symbols = ROLLOUT_TASKS[data.task].symbols(source)
+            format = RolloutFormat(
+                state.task_data.vocabulary, renamed=data.renamed, symbols=symbols
+            )
         super().__init__(self.runner, format, state.task_data, tables=state.tables)
 
     @classmethod
@@ -97,6 +103,7 @@ class Checkpoint(Subject):
         """The TransformerLens model, in eval mode. Answers follow edits to it, and hooks on it."""
         return adapter.build_model(self._weights, self.config.model, self.new_tokenizer())
 
+    @checked
     def new_tokenizer(self, *, portable: bool = False) -> Any:
         """A tokenizer like that of :attr:`model`: a word a token, with the nodes' own names where
         they are kept.
@@ -153,6 +160,7 @@ class Checkpoint(Subject):
         """The steps that :meth:`at` can go back to."""
         return sorted({*self._state.snapshots, self.step})
 
+    @checked
     def at(self, step: int) -> "Checkpoint":
         """The same task with the weights of an earlier step.
 

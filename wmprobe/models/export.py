@@ -12,6 +12,7 @@ from einops import rearrange
 from safetensors.torch import save
 from torch import Tensor
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice
 from wmprobe.models import adapter
 from wmprobe.models.checkpoint import Checkpoint
@@ -26,6 +27,7 @@ Library = Literal["huggingface", "transformer-lens"]
 _WAY_OUT = "Export it with to='transformer-lens'."
 
 
+@checked
 def export(
     ckpt: Checkpoint | str | PathLike[str],
     folder: str | PathLike[str],

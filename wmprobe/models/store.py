@@ -197,18 +197,3 @@ def require_unbegun(folder: Path, config: Config) -> None:
     for path in folder.glob("weights*.safetensors"):
         if path.stem != first_save and OwnFiles(folder).owns(path.name):
             raise UserError(f"Cannot resume {folder}: it has {path.name} but no {MANIFEST}.")
-
-
-def clear(folder: Path, *, finished_too: bool) -> None:
-    """Remove a checkpoint's own files, and no others.
-
-    Trained weights without a manifest are a damaged checkpoint, not the leavings of a run that
-    stopped before its first save: they go only if asked.
-    """
-    trained = [path for path in folder.glob("weights*.safetensors") if path.stem != "weights-0"]
-    if trained and not finished_too:
-        raise UserError(f"Cannot resume {folder}: it has {trained[0].name} but no {MANIFEST}.")
-    own = OwnFiles(folder)
-    # The ledger goes on record first, because it may have come from the manifest.
-    own.write({})
-    own.remove([MANIFEST, *own.listed()])

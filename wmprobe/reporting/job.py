@@ -1,9 +1,7 @@
 """The main job: train three models on one graph, analyse each, and write one report."""
 
-import os
-import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import FIRST_EXCEPTION, wait
 from dataclasses import dataclass
 from os import PathLike
@@ -11,31 +9,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from joblib.externals.loky import BrokenProcessPool
 
 from wmprobe.activity import OnStep, progress_bars
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_positive
-from wmprobe.graphs.source import GraphSource, as_source
+from wmprobe.graphs.source import as_source
 from wmprobe.models import store
 from wmprobe.models.config import Config, sectioned, seeds_in
 from wmprobe.models.devices import choose_device
 from wmprobe.models.loading import load
 from wmprobe.reporting import stored
+from wmprobe.reporting.driver import REPORT, JobResult, report_on
 from wmprobe.reporting.news import News
-from wmprobe.reporting.page import findings
 from wmprobe.reporting.stored import MODELS
-from wmprobe.reporting.writing import write_up
 from wmprobe.settings import merged
-from wmprobe.storage import (
-    OwnFiles,
-    as_damage,
-    csv_text,
-    is_occupied,
-    own_folder,
-    read_versioned,
-    write_versioned,
-)
+from wmprobe.storage import OutputFolder, OwnFiles, as_damage, read_versioned, write_versioned
+from wmprobe.storage.kinds import JOB_TABLES
 from wmprobe.tasks.config import TaskName
 from wmprobe.tasks.rollouts import ROLLOUT_TASKS
 from wmprobe.tasks.task_data import TaskData
@@ -45,31 +35,12 @@ from wmprobe.training.rollout_recipes import plan_rollouts, with_task_of
 from wmprobe.workers import process_pool, usable_cores
 
 DEFAULT_GRAPH = "les-miserables"
-_JOB_FILE, _JOB_VERSION = "job.json", 1
-_REPORT = "report.html"
-_EXPORTS = (
-    *("losses", "reconstruction", "overall", "edges", "probes", "probes_skipped", "diagnosis"),
-    *("patching", "patching_heads", "patching_edges", "knockout", "circuit", "ablation"),
-    *("head_scores", "circuit_notes", "coherence", "readouts", "readout_edges", "readouts_skipped"),
-    *("answers", "lookahead", "beyond_table", "beyond_table_skipped"),
-    *("table_walker", "table_walker_skipped"),
-    *("edge_place", "connections", "circuit_nodes", "circuit_links", "connection_notes"),
-)
-"""The tables whose CSV files are looked for before training. Any other is checked when written."""
+JOB_FILE, _JOB_VERSION = "job.json", 1
 
 Plans = Mapping[str, tuple[Config, TaskData]]
 
 
-@dataclass(frozen=True)
-class JobResult:
-    """The report's path, its findings in sentences, and its tables, by name. ``answers`` is the
-    table that it opens on."""
-
-    report: Path
-    summary: list[str]
-    tables: dict[str, pd.DataFrame]
-
-
+@checked
 def run(
     graph: Any = None,
     *,
@@ -109,74 +80,114 @@ def run(
     Returns:
         The ``report``'s path, the ``summary`` that it opens on, and the ``tables`` by name.
     """
-    if resume and overwrite:
-        raise UserError("Choose either to resume or to overwrite.")
-    require_positive(workers=1 if workers is None else workers)
-    where = choose_device(device)
-    began = _began(Path(out)) if resume else {}
-    chosen = merged(chosen_settings(config), {} if task is None else {"data": {"task": task}})
-    chosen = with_task_of(graph, chosen)
-    rollout = ROLLOUT_TASKS.get(str(data_choices(chosen).get("task", next(iter(began), None))))
-    seeds = seeds_in(chosen if seed is None else {**chosen, "seed": seed})
-    source = as_source(
-        DEFAULT_GRAPH if graph is None else graph,
-        seed=seeds.seed_of("sample"),
-        fresh=rollout is not None and rollout.fresh_graphs,
+    output = OutputFolder(out, "job", resume=resume, overwrite=overwrite, inputs=(graph, config))
+    job = Job(
+        graph,
         nodes=nodes,
+        seed=seed,
+        steps=steps,
+        config=config,
+        device=device,
+        workers=workers,
+        progress=progress,
+        task=task,
         **reading,
     )
-    given: dict[str, Any] = {"seed": seeds.seed}
-    given |= {} if steps is None else {"training": {"steps": steps}}
-    if rollout:
-        source, given["data"] = rollout.prepared(source), {"task": rollout.name}
-        asked = {rollout.name: (rollout.name, merged(chosen, given))}
-    else:
-        asked = {model: _choices(model, chosen, given) for model in MODELS}
-    plans = _plans(source, asked, began, Path(out))
-    workers = min(len(plans), workers or (usable_cores() if where.type == "cpu" else 1))
-    way_out = ", or pass --resume or --overwrite"
-    with own_folder(Path(out), reuse=resume or overwrite, way_out=way_out) as folder:
-        own = OwnFiles(folder, unlisted=_exports_of_a_job(folder), inputs=(graph, config))
-        _claim(own, plans, overwrite=overwrite)
-        totals = {model: recipe.training.steps for model, (recipe, _) in plans.items()}
-        # A resumed folder may hold figures that are about to be computed again.
-        news = News(folder, plans if progress and not began else ())
-        with progress_bars(totals, shown=progress) as bars:
-            if workers == 1:
-                for model in plans:
-                    _one_model(folder, model, *plans[model], str(where), bars[model])
-                    news()
-            else:
-                _in_parallel(folder, plans, str(where), workers, bars, news)
-        return _report(own, list(plans))
+    return job.run(output)
+
+
+class Job:
+    """The main job as it was asked for, with the arguments of :func:`run`."""
+
+    def __init__(
+        self,
+        graph: Any,
+        *,
+        seed: int | None,
+        config: Any,
+        steps: int | None = None,
+        device: str = "auto",
+        workers: int | None = None,
+        progress: bool = True,
+        task: TaskName | None = None,
+        **reading: Any,
+    ) -> None:
+        require_positive(workers=1 if workers is None else workers)
+        self._graph, self._reading = DEFAULT_GRAPH if graph is None else graph, reading
+        self._device, self._progress = choose_device(device), progress
+        self._workers = workers or (usable_cores() if self._device.type == "cpu" else 1)
+        chosen = merged(chosen_settings(config), {} if task is None else {"data": {"task": task}})
+        self._chosen = with_task_of(graph, chosen)
+        self._seeds = seeds_in(self._chosen | ({} if seed is None else {"seed": seed}))
+        self._given: dict[str, Any] = {"seed": self._seeds.seed}
+        self._given |= {} if steps is None else {"training": {"steps": steps}}
+
+    def plans(self, folder: Path | None = None) -> Plans:
+        """Each model's recipe and task. A job that has begun in ``folder`` keeps its recipes."""
+        began = _began(folder) if folder else {}
+        task = data_choices(self._chosen).get("task", next(iter(began), None))
+        rollout = ROLLOUT_TASKS.get(str(task))
+        source = as_source(
+            self._graph,
+            seed=self._seeds.seed_of("sample"),
+            fresh=rollout is not None and rollout.fresh_graphs,
+            **self._reading,
+        )
+        if rollout:
+            source, given = rollout.prepared(source), self._given | {"data": {"task": task}}
+            asked = {rollout.name: (rollout.name, merged(self._chosen, given))}
+        else:
+            asked = {model: _choices(model, self._chosen, self._given) for model in MODELS}
+        if folder is None:
+            return {
+                model: plan_rollouts(source, own) if rollout else plan(source, mode, own)
+                for model, (mode, own) in asked.items()
+            }
+        if began.keys() != asked.keys():
+            task = next(iter(began.values()))[0].data.task
+            raise UserError(f"Cannot resume {folder}: it was started with the task {task}.")
+        return {name: resumed_plan(*began[name], source, *asked[name], folder) for name in asked}
+
+    def run(self, output: OutputFolder) -> JobResult:
+        """Train, analyse and report, once all input has been checked."""
+        begun = output.begun(self.plans)
+        plans, device = begun or self.plans(), str(self._device)
+        source = next(iter(plans.values()))[1].source
+        output.require_room(parts=plans)
+        require_room(OwnFiles(output.path, inputs=output.inputs), plans)
+        with output.held(self.plans) as own:
+            folder = own.folder
+            configs = {model: recipe.model_dump() for model, (recipe, _) in plans.items()}
+            record = {"graph_hash": source.fingerprint, "configs": configs}
+            write_versioned(folder / JOB_FILE, "job", _JOB_VERSION, record)
+            totals = {model: recipe.training.steps for model, (recipe, _) in plans.items()}
+            # A resumed folder may hold figures that are about to be computed again.
+            news = News(folder, plans if self._progress and not begun else ())
+            with progress_bars(totals, shown=self._progress) as bars:
+                if (workers := min(len(plans), self._workers)) > 1:
+                    _in_parallel(folder, plans, device, workers, bars, news)
+                else:
+                    for model in plans:
+                        _one_model(folder, model, *plans[model], device, bars[model])
+                        news()
+            subjects = {model: (load(folder / model), stored.of_the_job()) for model in plans}
+            return report_on(output, own, subjects, f"Did a transformer learn {source.name}?")
+
+
+def require_room(own: OwnFiles, plans: Plans) -> None:
+    """Refuse, before anything is trained, a file that is in the way of a job in this folder."""
+    tables = (f"{name}.csv" for name in JOB_TABLES)
+    own.require_room([JOB_FILE, REPORT, *stored.result_names(), *tables])
+    for model, (recipe, _) in plans.items():
+        store.require_room(own.folder / model, recipe)
 
 
 def _began(folder: Path) -> dict[str, tuple[Config, str]]:
-    """The recipe and the graph's hash of each model, if a job began in the folder."""
-    if not os.path.exists(folder / _JOB_FILE):  # noqa: PTH110
-        return {}
-    job = read_versioned(folder / _JOB_FILE, "job", _JOB_VERSION)
-    with as_damage(str(folder / _JOB_FILE), "Restore it, or pass --overwrite."):
+    """The recipe and the graph's hash of each model of the job that began in a folder."""
+    job = read_versioned(folder / JOB_FILE, "job", _JOB_VERSION)
+    with as_damage(str(folder / JOB_FILE), "Restore it, or pass --overwrite."):
         models = [name for name in ROLLOUT_TASKS if name in job["configs"]] or MODELS
         return {model: (Config(**job["configs"][model]), job["graph_hash"]) for model in models}
-
-
-def _plans(
-    source: GraphSource,
-    asked: Mapping[str, tuple[str, dict[str, Any]]],
-    began: Mapping[str, tuple[Config, str]],
-    folder: Path,
-) -> Plans:
-    """A job that has begun goes on by the recipes that it began with."""
-    if not began:
-        return {
-            model: plan_rollouts(source, own) if mode in ROLLOUT_TASKS else plan(source, mode, own)
-            for model, (mode, own) in asked.items()
-        }
-    if began.keys() != asked.keys():
-        task = next(iter(began.values()))[0].data.task
-        raise UserError(f"Cannot resume {folder}: it was started with the task {task}.")
-    return {model: resumed_plan(*began[model], source, *asked[model], folder) for model in asked}
 
 
 def _choices(
@@ -196,41 +207,12 @@ def _choices(
     return "zero-shot" if model == "zero-shot" else "in-context", choices
 
 
-def _exports_of_a_job(folder: Path) -> Iterator[str]:
-    """In a job's folder that has no ledger, the files that begin as the job's own do."""
-    marks = {f"{name}.csv": rb"checkpoint," for name in _EXPORTS}
-    marks[_REPORT] = rb"(?s).*<title>Did a transformer learn "
-    for name, mark in marks.items() if (folder / _JOB_FILE).exists() else ():
-        if (folder / name).is_file():
-            with (folder / name).open("rb") as file:
-                yield from [name] * bool(re.match(mark, file.read(4096)))
-
-
-def _claim(own: OwnFiles, plans: Plans, *, overwrite: bool) -> None:
-    """Make sure, before anything is removed or trained, that no file is in the way."""
-    folder, results = own.folder, stored.result_names()
-    if not overwrite and not (folder / _JOB_FILE).exists() and is_occupied(folder):
-        raise UserError(f"Cannot resume {folder}: it has no {_JOB_FILE}, so no job began there.")
-    own.require_room([_JOB_FILE, _REPORT, *results, *(f"{name}.csv" for name in _EXPORTS)])
-    if overwrite:
-        for model, (recipe, _) in plans.items():
-            store.require_room(folder / model, recipe)
-        own.remove([*own.listed(), *results])
-        for model in plans:
-            with own_folder(folder / model, reuse=True) as checkpoint:
-                store.clear(checkpoint, finished_too=True)
-    body = {
-        "graph_hash": next(iter(plans.values()))[1].source.fingerprint,
-        "configs": {model: recipe.model_dump() for model, (recipe, _) in plans.items()},
-    }
-    write_versioned(folder / _JOB_FILE, "job", _JOB_VERSION, body)
-
-
 def _one_model(
     folder: Path, model: str, config: Config, task_data: TaskData, device: str, on_step: OnStep
 ) -> None:
     ckpt = fit(config, task_data, folder / model, resume=True, device=device, on_step=on_step)
-    stored.analyse(folder, model, ckpt)
+    weights = stored.digest_of(ckpt.weights)
+    stored.analyse(folder, model, ckpt, stored.of_the_job(), weights=weights, seed=config.seed)
 
 
 @dataclass(frozen=True)
@@ -270,20 +252,3 @@ def _in_parallel(
                 "A worker process died, perhaps for lack of memory. What was saved is intact: "
                 "go on with --resume --workers 1."
             ) from error
-
-
-def _report(own: OwnFiles, models: list[str]) -> JobResult:
-    folder = own.folder
-    results, declared = stored.read_results(folder), list(stored.of_the_job())
-    found = [findings(model, load(folder / model), results[model], declared) for model in models]
-    title = f"Did a transformer learn {found[0].subject.source.name}?"
-    written = write_up(found, declared, title=title)
-    tables = stored.stacked(results) | (
-        {} if written.answers.empty else {"answers": written.answers}
-    )
-    files = {f"{name}.csv": csv_text(table) for name, table in tables.items()} | {
-        _REPORT: written.html
-    }
-    own.write(files)
-    own.remove(own.listed(but=files))
-    return JobResult(folder / _REPORT, written.summary, tables)

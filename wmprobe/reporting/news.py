@@ -27,9 +27,8 @@ class News:
 def _accuracy(tables: Mapping[str, pd.DataFrame]) -> str | None:
     if "overall" not in tables:
         return None
-    row, table_walker = tables["overall"].iloc[0], tables.get("table_walker")
-    walker = row.get("best_walker") if table_walker is None else table_walker["accuracy"].iloc[0]
-    if pd.isna(walker):
+    row = tables["overall"].iloc[0]
+    if pd.isna(rule := row.get("best_walker")):
         return None
     found = percent(row["accuracy"], row["ci_low"], row["ci_high"])
-    return f"finds {found} of the test paths, where a walker with no model finds {percent(walker)}"
+    return f"finds {found} of the test paths; the best rule with no model finds {percent(rule)}"

@@ -7,19 +7,21 @@ from typing import Any
 
 import pandas as pd
 
-from wmprobe.errors import UserError
+from wmprobe.arguments import checked
+from wmprobe.errors import UserError, require_positive
 from wmprobe.models.config import seeds_in
-from wmprobe.reporting import job as main_job
-from wmprobe.reporting.job import JobResult
+from wmprobe.reporting.driver import REPORT, JobResult, publish
+from wmprobe.reporting.job import JOB_FILE, Job, Plans, require_room
 from wmprobe.stats import mean
-from wmprobe.storage import OwnFiles, csv_text, own_folder
+from wmprobe.storage import OutputFolder, OwnFiles, as_damage, read_versioned, write_versioned
 from wmprobe.training.recipes import chosen_settings
 from wmprobe.views.page import Section, Table, render_page
 
-_FILES = ("report.html", "seeds.csv", "spread.csv")
+_RECORD, _VERSION, _MOST_SEEDS = "seeds.json", 1, 1000
 _OVERALL = ("hard_accuracy", "no_path_accuracy", "best_walker")
 
 
+@checked
 def run_seeds(
     graph: Any = None,
     *,
@@ -38,7 +40,7 @@ def run_seeds(
 
     Args:
         graph: As in ``run``.
-        seeds: How many, at least 2.
+        seeds: How many, from 2 to 1,000.
         out: The folder for the report on the spread. Each run goes into ``out/seed-N``.
         seed: The first seed. The others count up from it.
         config: As in ``run``.
@@ -51,29 +53,37 @@ def run_seeds(
         ``measure``, with its ``value`` and the ``word`` that the seed's own report gave. ``spread``
         has their ``mean`` with a t interval, ``lowest``, ``highest``, and the ``words``.
     """
-    if seeds < 2:
-        raise UserError(f"A spread needs at least 2 seeds, not {seeds}.")
+    output = OutputFolder(out, "seeds", resume=resume, overwrite=overwrite, inputs=(graph, config))
+    require_positive(seeds=seeds)
+    if not 2 <= seeds <= _MOST_SEEDS:
+        raise UserError(
+            f"A spread needs at least 2 seeds and at most {_MOST_SEEDS:,}, not {seeds}."
+        )
     chosen = chosen_settings(config)
     first = seeds_in(chosen | ({} if seed is None else {"seed": seed}))
     chosen |= {"sample_seed": first.seed_of("sample"), "split_seed": first.seed_of("split")}
-    way_out = ", or pass --resume or --overwrite"
-    with own_folder(Path(out), reuse=resume or overwrite, way_out=way_out) as folder:
-        own = OwnFiles(folder, inputs=(graph, config))
-        own.require_room(_FILES)
-        # An earlier spread must not outlive the runs that it describes.
-        own.remove(own.listed())
-        tables = []
-        for number in range(first.seed, first.seed + seeds):
-            job = main_job.run(
-                graph,
-                out=folder / f"seed-{number}",
-                seed=number,
-                config=chosen,
-                resume=resume,
-                overwrite=overwrite,
-                **options,
-            )
-            tables.append(_figures(job).assign(seed=number))
+    numbers = range(first.seed, first.seed + seeds)
+    jobs = {f"seed-{n}": Job(graph, seed=n, config=chosen, **options) for n in numbers}
+
+    def planned(folder: Path) -> Plans:
+        if (earlier := min(_recorded(folder), default=first.seed)) != first.seed:
+            raise UserError(f"Cannot resume {folder}: its first seed was {earlier}.")
+        begun = [
+            job.plans(folder / n) for n, job in jobs.items() if (folder / n / JOB_FILE).exists()
+        ]
+        return begun[0] if begun else jobs[f"seed-{first.seed}"].plans()
+
+    plans = output.begun(planned) or jobs[f"seed-{first.seed}"].plans()
+    output.require_room([REPORT, "seeds.csv", "spread.csv"], parts=jobs)
+    for name in jobs:
+        require_room(OwnFiles(output.path / name, inputs=output.inputs), plans)
+    with output.held(planned) as own:
+        record = {"seeds": sorted({*numbers, *_recorded(own.folder)})}
+        write_versioned(own.folder / _RECORD, "seeds", _VERSION, record)
+        tables = [
+            _figures(job.run(OutputFolder(own.folder / name, "job", resume=True))).assign(seed=n)
+            for n, (name, job) in zip(numbers, jobs.items(), strict=True)
+        ]
         each = pd.concat(tables, ignore_index=True)
         spread = _spread(each)
         summary = [
@@ -85,19 +95,27 @@ def run_seeds(
             Section("Each seed", [Table(each, "By seed")]),
         ]
         page = render_page("How far do seeds differ?", summary, sections)
-        own.write(dict(zip(_FILES, (page, csv_text(each), csv_text(spread)), strict=True)))
-    return JobResult(folder / _FILES[0], summary, {"seeds": each, "spread": spread})
+        return publish(output, own, page, summary, {"seeds": each, "spread": spread})
+
+
+def _recorded(folder: Path) -> list[int]:
+    """The seeds that have been begun in a folder."""
+    if not (folder / _RECORD).exists():
+        return []
+    record = read_versioned(folder / _RECORD, "seeds", _VERSION)
+    with as_damage(str(folder / _RECORD), "Delete it, and run again."):
+        return [int(seed) for seed in record["seeds"]]
 
 
 def _figures(job: JobResult) -> pd.DataFrame:
-    if "answers" not in job.tables:
-        return _figures_of_sequences(job.tables)
-    overall = job.tables["overall"].melt("checkpoint", list(_OVERALL), "measure", "value")
-    answers = job.tables["answers"]
-    asked = answers.assign(measure=answers["question"] + " " + answers["measure"])
-    return pd.concat([asked[["checkpoint", "measure", "value", "word"]], overall]).dropna(
-        subset="value"
-    )
+    if "overall" in job.tables:
+        figures = job.tables["overall"].melt("checkpoint", list(_OVERALL), "measure", "value")
+    else:
+        figures = _figures_of_sequences(job.tables)
+    if (answers := job.tables.get("answers")) is not None:
+        asked = answers.assign(measure=answers["question"] + " " + answers["measure"])
+        figures = pd.concat([asked[["checkpoint", "measure", "value", "word"]], figures])
+    return figures.dropna(subset="value")
 
 
 def _figures_of_sequences(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from wmprobe.storage.files import (
     write_together,
     write_versioned,
 )
-from wmprobe.storage.folders import OutputFolder, own_folder
+from wmprobe.storage.folders import OutputFolder
 from wmprobe.storage.ledger import LEDGER_NAME, LOCK_NAME, OwnFiles, is_occupied
 from wmprobe.storage.named_files import output_file
 from wmprobe.storage.replacing import input_folder
@@ -31,7 +31,6 @@ __all__ = [
     "input_folder",
     "is_occupied",
     "output_file",
-    "own_folder",
     "read_versioned",
     "to_records",
     "write_atomic",

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 from wmprobe.storage.files import PARTIAL_FILES
 from wmprobe.storage.kinds import KINDS, KindName
@@ -25,6 +26,7 @@ class OutputFolder:
     ``inputs`` are what the command was given, of which no file is ever replaced.
     """
 
+    @checked
     def __init__(
         self,
         out: object,
@@ -35,13 +37,10 @@ class OutputFolder:
         inputs: Iterable[object] = (),
     ) -> None:
         flags = {"resume": resume, "overwrite": overwrite}
-        for name, value in flags.items():
-            if value not in (True, False):
-                raise UserError(f"{name} must be True or False, not {value!r}.")
         if resume and overwrite:
             raise UserError("Choose either to resume or to overwrite.")
         self.path = input_folder(out, "The output folder")
-        self._name, self._kind, self._inputs = kind, KINDS[kind], list(inputs)
+        self._name, self._kind, self.inputs = kind, KINDS[kind], list(inputs)
         self._flag = next((name for name, value in flags.items() if value), None)
         self._resumes = resume or not self._kind.flags
         self._draft, self._place = self.path / DRAFT_NAME, self.path
@@ -76,11 +75,11 @@ class OutputFolder:
             )
         if self._flag == "overwrite":
             for file in own.everything():
-                require_no_input(file, self._inputs)
+                require_no_input(file, self.inputs)
 
     def require_room(self, files: Iterable[str] = (), *, parts: Iterable[str] = ()) -> None:
         """Refuse, before long work, a file or a subfolder that is in the way and is not ours."""
-        own = OwnFiles(self.path, inputs=self._inputs)
+        own = OwnFiles(self.path, inputs=self.inputs)
         own.require_room([self._kind.record, *files])
         for part in (self.path / name for name in parts):
             linked = part.is_symlink() and self._flag == "overwrite"
@@ -131,11 +130,11 @@ class OutputFolder:
             for leftover in self._place.glob(PARTIAL_FILES):
                 leftover.unlink()
             try:
-                own = OwnFiles(self._place, inputs=self._inputs)
+                own = OwnFiles(self._place, inputs=self.inputs)
                 own.mark(self._name)
                 yield own
                 if self._place == self._draft:
-                    replace_with_draft(self.path, self._inputs)
+                    replace_with_draft(self.path, self.inputs)
             finally:
                 if not (resumable and (self._draft / self._kind.record).exists()):
                     shutil.rmtree(self._draft, ignore_errors=True)
@@ -164,32 +163,3 @@ class OutputFolder:
             raise UserError(
                 f"{self.path}: cannot use as an output folder ({error.strerror})."
             ) from error
-
-
-@contextmanager
-def own_folder(folder: Path, *, reuse: bool, way_out: str = "") -> Iterator[Path]:
-    """Hold an output folder against other runs. The lock dies with its process.
-
-    Without ``reuse``, a folder that holds anything is refused, with ``way_out`` as advice.
-    """
-    refusal = UserError(
-        f"{folder} already exists and is not empty. Choose another folder{way_out}."
-    )
-    lock = FileLock(folder / LOCK_NAME, timeout=0)
-    try:
-        if not reuse and is_occupied(folder) and not (folder / LOCK_NAME).exists():
-            raise refusal
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout as error:
-        raise UserError(f"{folder} is in use by another run. Choose another folder.") from error
-    except OSError as error:
-        raise UserError(f"{folder}: cannot use as an output folder ({error.strerror}).") from error
-    try:
-        if not reuse and is_occupied(folder):
-            raise refusal
-        for leftover in folder.glob(PARTIAL_FILES):
-            leftover.unlink()
-        yield folder
-    finally:
-        lock.release()

@@ -21,7 +21,7 @@ JOB_TABLES = (
     *("patching", "patching_heads", "patching_edges", "knockout", "circuit", "ablation"),
     *("head_scores", "circuit_notes", "coherence", "readouts", "readout_edges", "readouts_skipped"),
     *("answers", "lookahead", "beyond_table", "beyond_table_skipped"),
-    *("table_walker", "table_walker_skipped"),
+    *("table_walker", "table_walker_skipped", "against_rules"),
     *("edge_place", "connections", "circuit_nodes", "circuit_links", "connection_notes"),
 )
 """The tables whose CSV files are looked for before training. Any other is checked when written."""

@@ -53,9 +53,7 @@ class OwnFiles:
     own record. Whoever writes holds the folder, through ``OutputFolder``.
     """
 
-    def __init__(
-        self, folder: Path, *, unlisted: Iterable[str] = (), inputs: Iterable[object] = ()
-    ) -> None:
+    def __init__(self, folder: Path, *, inputs: Iterable[object] = ()) -> None:
         self.folder, self._inputs, ledger = folder, list(inputs), folder / LEDGER_NAME
         self.kinds = [
             name for name, kind in KINDS.items() if _states_a_format(folder / kind.record)

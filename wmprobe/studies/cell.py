@@ -48,20 +48,22 @@ class Job:
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """A call of ``run``, a module-level function from a :class:`Job` to named tables.
+    """One unit of a study, which is stored under a hash of all that decides its result.
 
-    These decide the result, and so the key under which it is stored:
+    Two studies whose cells differ only in ``labels``, ``options`` or ``seconds`` share them.
 
-    - ``config``: JSON values; ``seed``;
-    - ``inputs``: a hash of each graph, file or model that the function reads;
-    - ``needs``: cells that must finish first, such as the one that trains a checkpoint;
-    - ``revision``: raise it when ``run`` starts to compute something else.
-
-    These do not, so two studies that differ only in them share the cell:
-
-    - ``labels``: columns put before the cell's rows in the study's tables;
-    - ``options``: JSON values that leave the result as it is (a file's path, a time-out);
-    - ``seconds``: the expected time on one core, for a dry run.
+    Args:
+        run: A function at the top of a module, from a job to tables by name. The job has the
+            cell's ``config``, ``seed``, ``inputs`` and ``options``, the results of its ``needs``,
+            and a ``folder`` of its own.
+        config: JSON values that decide the result.
+        seed: For the function's random choices.
+        inputs: A hash of each graph, file or model that the function reads.
+        needs: Cells that must finish first, such as the one that trains a checkpoint.
+        revision: Raise it when ``run`` starts to compute something else.
+        labels: Columns put before the cell's rows in the study's tables.
+        options: JSON values that leave the result as it is, such as a file's path or a time-out.
+        seconds: The expected time on one core, for a dry run.
     """
 
     run: Callable[[Job], Tables]

@@ -10,14 +10,7 @@ from typing import Any
 import pandas as pd
 
 from wmprobe.errors import UserError
-from wmprobe.storage import (
-    OwnFiles,
-    csv_text,
-    is_occupied,
-    read_versioned,
-    write_atomic,
-    write_versioned,
-)
+from wmprobe.storage import OwnFiles, csv_text, read_versioned, write_together, write_versioned
 from wmprobe.studies.cell import Tables, digest
 from wmprobe.studies.study import Findings
 from wmprobe.views.page import Section, Table, png, render_page
@@ -27,21 +20,13 @@ _RECORD = "study.json"
 _OUTPUT = re.compile(r"\w[\w-]*\.(csv|png|html)")
 
 
-def check_folder(out: Path, study: str) -> dict[str, Any] | None:
-    """The record of an earlier run of this study in ``out``. Anything else there is refused."""
-    if out.exists() and not out.is_dir():
-        raise UserError(f"{out} is a file. Choose a folder for the study.")
-    if not (out / _RECORD).exists():
-        if is_occupied(out):
-            raise UserError(f"{out} is not empty and holds no study. Choose another folder.")
-        return None
-    record = read_record(out / _RECORD)
-    if record["study"] != study:
+def require_same_study(study: str, out: Path) -> None:
+    """Refuse a folder in which another study has run."""
+    if (earlier := read_record(out / _RECORD)["study"]) != study:
         raise UserError(
-            f"{out} holds the study {record['study']!r}. Choose another folder; "
+            f"{out} holds the study {earlier!r}. Choose another folder; "
             "to share cells between studies, give them one --store."
         )
-    return record
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -54,32 +39,22 @@ def read_record(path: Path) -> dict[str, Any]:
     return record
 
 
-def claim_folder(out: Path, record: Mapping[str, Any]) -> Path | None:
-    """Record a run in ``out``. Outputs of other settings move aside, to the folder returned."""
-    earlier = check_folder(out, record["study"])
-    if earlier and all(
-        digest(earlier[part]) == digest(record[part]) for part in ("config", "cells")
-    ):
-        return None
-    aside = None
-    names = {*_outputs(earlier), *OwnFiles(out).listed()} if earlier else ()
-    if kept := [name for name in names if (out / name).is_file()]:
-        aside = next(p for n in count(1) if not (p := out / "earlier" / str(n)).exists())
-        write_atomic(aside / _RECORD, (out / _RECORD).read_bytes())
-        for name in kept:
-            (out / name).replace(aside / name)
-    write_versioned(out / _RECORD, "study", STUDY_VERSION, {**record, "outputs": []})
-    return aside
+def begin(out: Path, record: Mapping[str, Any]) -> None:
+    """Record a first run. An earlier run's record stands until new outputs replace its own."""
+    if not (out / _RECORD).exists():
+        write_versioned(out / _RECORD, "study", STUDY_VERSION, {**record, "outputs": []})
 
 
 def write_outputs(
-    out: Path, record: Mapping[str, Any], title: str, findings: Findings, tables: Tables
-) -> None:
-    """Write every table, every picture and the report. ``tables`` includes ``cells``."""
+    own: OwnFiles, record: Mapping[str, Any], title: str, findings: Findings, tables: Tables
+) -> Path | None:
+    """Write every table, every picture and the report. ``tables`` includes ``cells``.
+
+    Outputs of other settings are kept, in the folder that is returned.
+    """
     names = [f"{name}.csv" for name in tables] + [f"{name}.png" for name in findings.pictures]
     if odd := [name for name in names if not _OUTPUT.fullmatch(name)]:
         raise UserError(f"{odd[0]!r} cannot name an output. Use letters, digits, '-' and '_'.")
-    earlier = _outputs(read_record(out / _RECORD))
     files: dict[str, bytes | str] = {f"{name}.csv": csv_text(t) for name, t in tables.items()}
     files |= {f"{name}.png": png(picture.figure) for name, picture in findings.pictures.items()}
     summary = [*findings.summary, *(f"Warning: {text}" for text in findings.warnings)]
@@ -87,14 +62,24 @@ def write_outputs(
     done = tables["cells"].status.isin(["computed", "reused"]).sum()
     summary = summary or [f"{done} of {len(tables['cells'])} cells have finished."]
     files["report.html"] = render_page(title, summary, sections)
-    own = OwnFiles(out, unlisted=earlier)
+    aside = _copied_aside(own, record)
     own.write(files)
     own.remove(own.listed(but=files))
-    write_versioned(out / _RECORD, "study", STUDY_VERSION, {**record, "outputs": sorted(files)})
+    body = {**record, "outputs": sorted(files)}
+    write_versioned(own.folder / _RECORD, "study", STUDY_VERSION, body)
+    return aside
 
 
-def _outputs(record: Mapping[str, Any]) -> list[str]:
-    return [name for name in map(str, record["outputs"]) if _OUTPUT.fullmatch(name)]
+def _copied_aside(own: OwnFiles, record: Mapping[str, Any]) -> Path | None:
+    out, earlier = own.folder, read_record(own.folder / _RECORD)
+    names = [name for name in own.listed() if (out / name).is_file()]
+    if not names or all(digest(earlier[key]) == digest(record[key]) for key in ("config", "cells")):
+        return None
+    aside = next(p for n in count(1) if not (p := out / "earlier" / str(n) / _RECORD).exists())
+    write_together({aside.with_name(n): (out / n).read_bytes() for n in (*names, _RECORD)})
+    for edited in (name for name in names if not own.owns(name)):
+        (out / edited).unlink()
+    return aside.parent
 
 
 def _provenance(record: Mapping[str, Any], cells: pd.DataFrame) -> Section:

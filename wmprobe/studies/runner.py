@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from math import nan
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_positive
-from wmprobe.storage import own_folder
+from wmprobe.storage import OutputFolder
 from wmprobe.studies import grid, outputs, pools, registry, stored
 from wmprobe.studies.cell import Cell, CellResult, Tables
 from wmprobe.studies.store import Store
@@ -41,13 +44,14 @@ class StudyResult:
         return self.cells[self.cells.status.isin(["failed", "blocked"])]
 
 
+@checked
 def run_study(
     study: str | Path | Study[Any],
     *,
-    out: str | Path,
+    out: str | PathLike[str],
     scale: str | None = None,
     settings: Mapping[str, Any] | None = None,
-    store: str | Path | None = None,
+    store: str | PathLike[str] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     limit: int | None = None,
@@ -74,11 +78,12 @@ def run_study(
         ``cell`` with its ``key``, ``status``, ``seconds``, ``seed``, ``inputs``, ``versions``, and
         the ``reason`` for a failure.
     """
-    out, say = Path(out), progress or (lambda message: None)
+    output, say = OutputFolder(out, "study"), progress or (lambda message: None)
     _check_options(workers, limit, scheduler, dry_run)
     study, scale, config = registry.configure(study, scale, settings or {})
-    outputs.check_folder(out, study.name)
-    shelf = Store(Path(store or out / "cells").resolve())
+    same_study = partial(outputs.require_same_study, study.name)
+    output.begun(same_study)
+    shelf = Store(Path(store or output.path / "cells").resolve())
     planned = list(study.plan(config))
     if not planned:
         raise UserError(f"{study.name}: these settings leave no cell to run.")
@@ -97,9 +102,8 @@ def run_study(
         "cells": list(cells),
     }
     todo = dict([item for item in cells.items() if item[0] not in results][:limit])
-    with own_folder(out, reuse=True):
-        if aside := outputs.claim_folder(out, record):
-            say(f"The settings or inputs have changed. The earlier report is now in {aside}.")
+    with output.held(same_study) as own:
+        outputs.begin(own.folder, record)
         for key in reversed(cells):
             if key in outdated:
                 shelf.reopen(cells[key])
@@ -112,8 +116,9 @@ def run_study(
         warnings = [*_caveats(account, results), *findings.warnings]
         findings = replace(findings, warnings=warnings)
         tables = {**findings.tables, **gathered, **findings.tables, "cells": account.cells}
-        outputs.write_outputs(out, record, study.title, findings, tables)
-    return replace(account, tables=tables, findings=findings, report=out / "report.html")
+        if aside := outputs.write_outputs(own, record, study.title, findings, tables):
+            say(f"The settings or inputs have changed. The earlier report is now in {aside}.")
+    return replace(account, tables=tables, findings=findings, report=output.path / "report.html")
 
 
 def _check_options(

@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from wmprobe import __version__
 from wmprobe.errors import UserError
-from wmprobe.storage import LOCK_NAME, read_versioned, write_atomic, write_versioned
+from wmprobe.storage import LOCK_NAME, as_path, read_versioned, write_atomic, write_versioned
 from wmprobe.stored_tables import from_columns, to_columns
 from wmprobe.studies.cell import Cell, CellResult, Job
 
@@ -106,8 +106,17 @@ class Store:
         write_versioned(self._result(cell), "study-cell", RESULT_VERSION, body)
 
 
-def read_result(path: Path) -> CellResult:
-    """Open a cell's ``result.json``."""
+def read_result(path: str | Path) -> CellResult:
+    """Open a finished cell of a study.
+
+    Args:
+        path: Its ``result.json``.
+
+    Returns:
+        Its ``tables`` by name, the ``folder`` of its files, and what made it: ``key``,
+        ``function``, ``config``, ``seed``, ``inputs``, ``versions`` and ``seconds``.
+    """
+    path = as_path(path, "path")
     try:
         body = read_versioned(path, "study-cell", RESULT_VERSION)
         kinds = {"key": str, "function": str, "seed": int, "seconds": float}

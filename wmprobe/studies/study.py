@@ -45,12 +45,18 @@ def _never(cell: Cell, result: CellResult) -> bool:
 class Study(Generic[Config]):
     """A grid of cells with a report.
 
-    ``scales`` holds, for ``quick`` and ``paper``, the settings that differ from the defaults.
-    ``plan`` lists the cells; a cell that others need may be left out unless its tables are wanted.
-    ``summarise`` gets the finished cells' tables. After a failure those lack some rows, and a table
-    that no finished cell made is absent. ``workers`` limits the default number of local processes.
-    A finished cell that is ``outdated`` is computed again in its own folder, as are those that
-    need it.
+    Args:
+        name: What its folder's record calls it.
+        title: Of its report.
+        settings: The class of its settings, with their defaults.
+        plan: Lists the cells that some settings call for. One that others need may be left out,
+            unless its tables are wanted.
+        summarise: Makes findings of the settings and the finished cells' tables. After a failure
+            those lack some rows, and a table that no finished cell made is absent.
+        scales: For ``quick`` and ``paper``, the settings that differ from the defaults.
+        workers: Limits the default number of local processes.
+        outdated: Picks finished cells to compute again in their own folders, with those that need
+            them.
     """
 
     name: str
@@ -65,6 +71,11 @@ class Study(Generic[Config]):
     outdated: Callable[[Cell, CellResult], bool] = _never
 
     def configure(self, scale: str, changes: Mapping[str, Any]) -> Config:
-        """The settings at a scale, with ``changes`` laid over them."""
+        """The settings to run with.
+
+        Args:
+            scale: One of ``scales``.
+            changes: Laid over that scale's settings.
+        """
         require_choice("scale", scale, self.scales)
         return self.settings(**merged(self.scales[scale], changes))

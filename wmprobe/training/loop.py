@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from wmprobe.activity import OnStep, progress_bars
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice
 from wmprobe.graphs.source import GraphSource, as_source
 from wmprobe.models import store
@@ -41,6 +42,7 @@ _DIVERGED_AT = 10
 """Times the loss of a uniform guess."""
 
 
+@checked
 def train(
     graph: Any,
     *,

@@ -6,7 +6,7 @@ from math import nan
 
 import pandas as pd
 
-from wmprobe.errors import UserError
+from wmprobe.errors import TooFewExamplesError
 from wmprobe.graphs.source import GraphSource
 from wmprobe.models.checkpoint import Checkpoint
 from wmprobe.models.config import Config
@@ -54,7 +54,7 @@ def probe_edges(job: Job) -> Tables:
     _, asked = _checkpoints(job)
     run = partial(probe, asked, protocol=job.config["protocol"], examples=job.config["examples"])
     for again in range(_REDRAWS):
-        with suppress(UserError):
+        with suppress(TooFewExamplesError):
             return {"probes": run(seed=job.seed + again * _SEED_STRIDE)}
     return {"probes": run(seed=job.seed + _REDRAWS * _SEED_STRIDE)}
 

@@ -1,11 +1,14 @@
 import csv
 import errno
+import io
 import os
+import sys
 
 import pandas as pd
 import pytest
 
 from wmprobe import storage
+from wmprobe.cli.main import main
 from wmprobe.errors import UserError
 
 
@@ -41,19 +44,25 @@ def test_a_newer_format_says_so(tmp_path):
         storage.read_versioned(tmp_path / "x.json", "other", 2)
 
 
-def test_one_run_owns_a_folder(tmp_path):
-    with storage.own_folder(tmp_path, reuse=False):
-        second = storage.own_folder(tmp_path, reuse=True)
-        with pytest.raises(UserError, match="in use"):
-            second.__enter__()
-    with storage.own_folder(tmp_path, reuse=False) as folder:
-        assert folder == tmp_path
+def test_one_run_holds_a_folder(tmp_path):
+    first, second = (storage.OutputFolder(tmp_path, "study") for _ in range(2))
+    with first.held(), pytest.raises(UserError, match="in use"):
+        second.held().__enter__()
+    with second.held() as own:
+        assert own.folder == tmp_path
 
 
 def test_a_users_folder_is_refused_untouched(tmp_path):
     (tmp_path / "notes.partial").write_text("mine")
     with pytest.raises(UserError, match="already exists"):
-        storage.own_folder(tmp_path, reuse=False).__enter__()
+        storage.OutputFolder(tmp_path, "checkpoint")
     assert [path.name for path in tmp_path.iterdir()] == ["notes.partial"]
-    with pytest.raises(UserError, match="cannot use as an output folder"):
-        storage.own_folder(tmp_path / "notes.partial", reuse=False).__enter__()
+
+
+def test_a_name_that_stdout_cannot_encode_is_printed_with_escapes(tmp_path, monkeypatch):
+    (tmp_path / "Łódź.csv").write_text("source,target\na,b\nb,c\n")
+    monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    with pytest.raises(SystemExit) as stop:
+        main(["graph", str(tmp_path / "Łódź.csv")])
+    stream.seek(0)
+    assert not stop.value.code and "\\u0141ód\\u017a" in stream.read()

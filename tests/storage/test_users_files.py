@@ -16,7 +16,7 @@ from wmprobe.models import store
 from wmprobe.storage import LEDGER_NAME, OwnFiles, output_file, write_atomic
 from wmprobe.training.learner import Learner
 
-RELEASED = Path(__file__).parent / "released/fixtures/zero-shot"
+RELEASED = Path(__file__).parents[1] / "released/fixtures/zero-shot"
 EDGES = "source,target\n" + "".join(f"{u},{v}\n" for u, v in sparse_graph(12, 24).edges)
 
 
@@ -90,7 +90,7 @@ def test_overwriting_leaves_nothing_of_the_earlier_job(tmp_path, run, ledgers):
 
 @pytest.mark.slow
 def test_a_copy_of_a_result_is_no_result(tmp_path, run):
-    job, path = run(tmp_path), tmp_path / "results/zero-shot.paths.json"
+    job, path = run(tmp_path), tmp_path / "results/zero-shot.reconstruction.json"
     body = json.loads(path.read_text())
     body["tables"]["overall"]["rows"][0]["accuracy"] = 1.0
     path.with_suffix(".old.json").write_text(json.dumps(body))
