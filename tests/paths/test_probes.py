@@ -196,3 +196,20 @@ def test_a_graph_with_no_non_edges_is_refused():
 def test_another_graph_can_be_probed():
     row = probe(tiny("in-context"), graph=sparse_graph(60, 120, seed=3), **ONE).iloc[0]
     assert row.examples > 200
+
+
+@pytest.mark.parametrize(
+    ("analysis", "options", "said"),
+    [
+        (wmprobe.probe, {"examples": 10**9}, "at most 100,000"),
+        (wmprobe.probe, {"examples": "many"}, "examples must be a whole number"),
+        (wmprobe.probe_sweep, {"positions": 3.5}, "positions must be"),
+        (wmprobe.readout, {"nodes": "all"}, "nodes must be a whole number"),
+        (wmprobe.beyond_table, {"nodes": 2.5}, "nodes must be a whole number"),
+        (wmprobe.locate_graph, {"seed": None}, "seed must be a whole number"),
+        (wmprobe.make_edit, {"edge": ("n0", "n1"), "strength": "high"}, "must be a number"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_or_size_is_refused(analysis, options, said):
+    with pytest.raises(wmprobe.UserError, match=said):
+        analysis(tiny("zero-shot"), **options)

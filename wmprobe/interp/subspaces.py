@@ -13,6 +13,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from wmprobe import stats
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice, require_positive
 from wmprobe.interp.holding_out import Groups, HeldOut, hold_out, units_of
 from wmprobe.interp.spans import span_masks
@@ -38,6 +39,7 @@ class Subspace(Result):
 
 
 @torch.inference_mode(False)
+@checked
 def align_subspace(
     model: AnyModel,
     base: Tokens,

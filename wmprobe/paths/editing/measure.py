@@ -12,6 +12,7 @@ import pandas as pd
 
 from wmprobe import stats
 from wmprobe.activity import counted
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, UserError, require_choice, require_positive
 from wmprobe.families import by_task
 from wmprobe.graphs.source import Edge
@@ -126,6 +127,7 @@ def edit(
     return Editing(pd.DataFrame(summary).astype({"layer": "Int64"}), table)
 
 
+@checked
 def make_edit(
     ckpt: Subject | str | PathLike[str],
     edge: Edge,

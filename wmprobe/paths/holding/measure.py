@@ -4,6 +4,7 @@ from os import PathLike
 
 import pandas as pd
 
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError
 from wmprobe.models.loading import as_subject
 from wmprobe.models.subject import Subject
@@ -13,6 +14,7 @@ from wmprobe.results import drawn
 
 
 @drawn
+@checked
 def locate_graph(ckpt: Subject | str | PathLike[str], *, seed: int = 0) -> pd.DataFrame:
     """Find the layer at which a model holds the graph's edges, and test that its answers use them.
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from wmprobe.activity import counted
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, UserError, require_choice, require_positive
 from wmprobe.families import by_task
 from wmprobe.interp.activations import (
@@ -172,6 +173,7 @@ def _own_choice(ckpt: Subject, found: ProbeExamples, rows: np.ndarray) -> float:
 
 
 @drawn
+@checked
 def probe_sweep(
     ckpt: Subject | str | PathLike[str],
     *,

@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 
 from wmprobe import stats
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError
 from wmprobe.graphs.source import Edge, as_source
 from wmprobe.models.decoding import equal_lengths
@@ -32,6 +33,7 @@ Row = dict[str, Any]
 
 
 @drawn
+@checked
 def beyond_table(
     ckpt: Subject | str | PathLike[str],
     *,

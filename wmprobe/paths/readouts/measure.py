@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from wmprobe.activity import counted
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, UserError, require_choice, require_positive
 from wmprobe.interp.activations import Layers, parse_layers
 from wmprobe.models.loading import as_subject
@@ -39,6 +40,7 @@ class Readouts(Result):
     its ``row`` and ``column`` in an adjacency matrix ordered by community."""
 
 
+@checked
 def readout(
     ckpt: Subject | str | PathLike[str],
     *,
