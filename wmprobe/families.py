@@ -34,7 +34,7 @@ _STAND_INS = {
     "coherence_trials": {"moves": "moves.coherence.measure:coherence_trials"},
     "projected_states": {"walk": "walks.geometry.measure:projected_states"},
 }
-_ON_LISTED_STATES = "wmprobe.moves.features.listing:on_listed_states"
+_ON_LISTED_STATES = "wmprobe.moves.features.examples:on_listed_states"
 """A function with no stand-in for a ``World`` gets the graph of that world's states."""
 
 Arguments = ParamSpec("Arguments")

@@ -142,6 +142,29 @@ def test_other_features_can_be_read_and_other_moves_cannot(model):
 def test_a_small_world_also_serves_as_its_graph(model):
     nodes = wmprobe.probe(model, target="node", layers=1, sites="resid_post", **FEW)
     assert nodes["accuracy"].iloc[0] > 0.9
+    tests = wmprobe.coherence(model, trials=10, untrained=False).set_index("test")
+    assert tests.at["next_token", "score"] > 0.9
+
+
+def test_the_commands_show_features_and_draw_them(model, cli, tmp_path):
+    asked = ("--ckpt", model.folder, "--json")
+    probed = cli(
+        "probe", *asked, "--target", "features", "--examples", 400, "--plot", tmp_path / "p.png"
+    )
+    edited = cli("edit", *asked, "--walks", 20, "--plot", tmp_path / "e.png")
+    assert [row["feature"] for row in probed.records] == list("xyzxyz")
+    assert sum(row["chosen_layer"] for row in edited.records) == 3
+    assert len(list(tmp_path.glob("*.png"))) == 2
+
+
+def test_someone_elses_model_of_a_world_is_imported_without_its_code(model, tmp_path):
+    words = [model.format.word(token) for token in range(model.runner.shape.d_vocab)]
+    keys = {"template": "[GEN] {answer}", "vocabulary": words, "max_length": 16}
+    wmprobe.wrap(model.model, graph=lamps(), **keys).save(tmp_path / "theirs")
+    theirs = wmprobe.load(tmp_path / "theirs")
+    for analysis, options in ((wmprobe.probe, FEW), (wmprobe.reconstruct, {"walks": 20})):
+        ours, found = (analysis(each, **options)["accuracy"] for each in (model, theirs))
+        assert list(found) == pytest.approx(list(ours), abs=0.02)
 
 
 def test_a_resumed_run_on_a_large_world_equals_an_unbroken_one(tmp_path, monkeypatch):

@@ -114,7 +114,8 @@ class Checkpoint(Subject):
         from wmprobe.models.word_tokenizer import word_tokenizer
 
         shape = self.runner.shape
-        nodes = {} if self.renamed else {token: str(node) for node, token in self.names.items()}
+        names = self.names if self.has_graph and not self.renamed else {}
+        nodes = {token: str(node) for node, token in names.items()}
         words = [nodes.get(token, self.format.word(token)) for token in range(shape.d_vocab)]
         return word_tokenizer(
             words, pad=PAD, end=self.format.end, n_ctx=shape.n_ctx, portable=portable

@@ -24,6 +24,12 @@ def game_of(subject: Subject) -> Game:
     return subject.source.game
 
 
+def on_listed_states(subject: Subject) -> Subject:
+    """A model of a small world as a model of its graph, for analyses that need every state."""
+    graph = game_of(subject).graph()
+    return subject.with_graph(graph, start=next(iter(graph)))
+
+
 def usual_examples(subject: Subject) -> int:
     """Fewer for a large model, whose activations must fit in memory."""
     shape = subject.runner.shape

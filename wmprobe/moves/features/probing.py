@@ -14,9 +14,8 @@ from wmprobe.interp.classifiers import TokenLookup
 from wmprobe.interp.probing import PROBED_SITES
 from wmprobe.models.sites import Sites
 from wmprobe.models.subject import Subject
-from wmprobe.moves.features.examples import Positions, game_of, usual_examples
+from wmprobe.moves.features.examples import Positions, game_of, on_listed_states, usual_examples
 from wmprobe.moves.features.fitting import predicted_classes
-from wmprobe.moves.features.listing import on_listed_states
 from wmprobe.moves.probing.measure import STATE_TARGETS, probe_state
 from wmprobe.tasks.rollouts.rules import last_symbols
 
