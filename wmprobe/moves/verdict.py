@@ -39,7 +39,7 @@ def verdicts(own: Findings) -> dict[str, Answer]:
         word, sentence = "not shown", "Its moves need no more than a simple rule knows."
     elif not used:
         word, sentence = (
-            "held, not used",
+            "not shown",
             "A probe finds its node, but changing that moves nothing.",
         )
     else:

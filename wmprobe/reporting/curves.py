@@ -26,7 +26,8 @@ Measure = Callable[..., Any]
 COLUMNS = ["series", "value", "ci_low", "ci_high", "control", "control_name"]
 
 _CONTROLS = (*CONTROLS, "best_rule", "best_control", "lens", "last_three")
-_COUNTS = {"queries", "questions", "trials", "pairs", "cases", "walks", "examples", "steps"}
+_KEYS = {"layer", "head", "length", "exposures", "lookahead", "hop", "demonstrations", "position"}
+"""Numbers that name a row, where others count its trials."""
 
 
 def _estimates(rows: list[tuple[Any, ...]]) -> pd.DataFrame:
@@ -67,14 +68,12 @@ def _probe(target: Any, subject: Subject, *, seed: int) -> pd.DataFrame:
 
 
 def _edit(subject: Subject, *, seed: int) -> pd.DataFrame:
-    table = edit(subject, *[10] * subject.data.asks_paths, seed=seed).summary
-    keys = [key for key in ("layer", "method") if key in table]
+    found = edit(subject, 10, seed=seed) if subject.data.asks_paths else edit(subject, seed=seed)
+    table = found.summary
+    keys = ["method"] if subject.data.asks_paths else ["method", "layer"]
     random = table[table["direction"] == "random"].set_index(keys)["success"].rename("random")
-    return (
-        table[~table["direction"].isin(["random", "none"])]
-        .drop(columns="direction")
-        .join(random, keys)
-    )
+    table = table[~table["direction"].isin(["random", "none"])]
+    return table.filter([*keys, "success", "ci_low", "ci_high", "chance"]).join(random, keys)
 
 
 MEASURES: Mapping[str, Measure] = {
@@ -103,8 +102,8 @@ def measures_of(subject: Subject) -> dict[str, Measure]:
 def lines(found: Any) -> pd.DataFrame:
     """What a measure gave, as a row a series with :data:`COLUMNS`.
 
-    A table's estimate is the column before ``ci_low``, and the labels before that name the series.
-    Its control is the highest of the columns that hold one.
+    A table's estimate is the last column before ``ci_low`` that lies in the interval, and the
+    labels before it name the series. Its control is the highest of the columns that hold one.
     """
     if isinstance(found, Mapping):
         found = next((t for t in found.values() if "ci_low" in getattr(t, "columns", ())), found)
@@ -115,8 +114,14 @@ def lines(found: Any) -> pd.DataFrame:
         raise UserError("A measure must give a number, or a table with ci_low and ci_high.")
     if list(found) == COLUMNS:
         return found
-    *labels, value = found.columns[: list(found).index("ci_low")]
-    labels = [c for c in labels if c not in _COUNTS and not pd.api.types.is_float_dtype(found[c])]
+    before = found.iloc[:, : list(found).index("ci_low")].infer_objects()
+    figures, low, high = (
+        before.select_dtypes(float),
+        *(found[f"ci_{end}"] for end in ("low", "high")),
+    )
+    outside = figures.lt(low - 1e-9, axis=0) | figures.gt(high + 1e-9, axis=0)
+    value = outside.sum()[::-1].idxmin() if figures.size else before.columns[-1]
+    labels = [c for c in before if c in _KEYS or pd.api.types.is_string_dtype(before[c].dropna())]
     table = found[[value, "ci_low", "ci_high"]].astype(float).set_axis(COLUMNS[1:4], axis=1)
     table.insert(0, "series", [_name(row) for _, row in found[labels].astype(object).iterrows()])
     controls = found[[c for c in dict.fromkeys(_CONTROLS) if c in found and c != value]]

@@ -150,7 +150,7 @@ _CASES = (
         "moves: unused node",
         "Holds its node, and takes its moves from elsewhere.",
         {EMBEDDING: models.true_node, LOGITS: models.tracks},
-        ("yes", "held, not used", "", "weights"),
+        ("yes", "not shown", "", "weights"),
     ),
     _case(
         "moves: legal moves only",
