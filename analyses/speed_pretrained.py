@@ -1,4 +1,4 @@
-"""Pretrained models: patching and edge attribution on GPT-2, and prefill on SmolLM2."""
+"""Pretrained models: patching, edge attribution, decoding and prefill."""
 
 from collections.abc import Callable
 from functools import partial
@@ -22,6 +22,7 @@ from wmprobe.models import adapter
 from wmprobe.models.importing.sources import open_network
 
 GPT2 = "openai-community/gpt2"
+PYTHIA, SMOL = "EleutherAI/pythia-70m", "HuggingFaceTB/SmolLM2-135M"
 LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -57,6 +58,76 @@ def patching_race(scale: float, *, name: str = GPT2, edges: int = 9) -> Race:
         peer=lambda: batched_sweep(model, *prompts, spans, ["resid_pre"]),
         check=SAME_LOGITS,
     )
+
+
+def bridged_patching_race(scale: float, *, name: str, edges: int = 9) -> Race:
+    """No TransformerLens has a ``start_at_layer`` that skips a bridge's layers, so the peer does
+    that on Hugging Face's own model."""
+    from transformers import AutoModelForCausalLM
+
+    model = wmprobe.load_pretrained(name)
+    theirs = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    prompts = lookups(model.tokenizer, max(2, round(4 * scale)), edges)
+    pairs, width = np.shape(prompts[0])
+    places = torch.arange(1, width).split(3)
+    spans = {str(edge): own for edge, own in enumerate(places)}
+    masks = torch.stack([torch.isin(torch.arange(width), own) for own in places])
+    return Race(
+        f"resid_pre at each of {edges} edges and the query, in each layer of {name}: "
+        f"{len(spans) * model.cfg.n_layers} cells, {pairs} pairs of {width} tokens",
+        ours=lambda: wmprobe.patch_model(model, *prompts, spans=spans)["logits"].to_numpy(),
+        peer=lambda: sweep_from_each_layer(theirs, *map(torch.tensor, prompts), masks),
+        # Pythia's attention scores are so large that float32 rounds its logits by this much.
+        check=partial(np.testing.assert_allclose, atol=2e-2),
+    )
+
+
+@torch.no_grad()
+def sweep_from_each_layer(
+    model: Any, clean: Tensor, corrupted: Tensor, answers: Tensor, masks: Tensor
+) -> np.ndarray:
+    """As ``batched_sweep``: a layer's cells share a batch, which starts at that layer, and only
+    the last position is unembedded."""
+    body, layers = model.base_model, model.base_model.layers
+    donor, base = (body(x, output_hidden_states=True).hidden_states for x in (clean, corrupted))
+
+    def metric(stream: Tensor) -> Tensor:
+        logits = model.get_output_embeddings()(stream[:, -1]).unflatten(0, (-1, len(answers)))
+        return -logits.gather(2, answers.expand(len(logits), -1, -1)).diff()[..., 0]
+
+    found = []
+    for layer in range(len(layers)):
+        start = torch.where(masks[:, None, :, None], donor[layer], base[layer]).flatten(0, 1)
+        body.layers = layers[layer:]
+        found.append(metric(body(inputs_embeds=start, use_cache=False).last_hidden_state))
+    body.layers = layers
+    return (torch.cat(found) - metric(base[-1])).mean(dim=1).numpy()
+
+
+def bridged_decoding_race(scale: float, *, name: str, edges: int = 9, steps: int = 16) -> Race:
+    from transformers import AutoModelForCausalLM
+
+    model = wmprobe.load_pretrained(name)
+    theirs = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    theirs.generation_config.eos_token_id = None
+    prompts = torch.tensor(lookups(model.tokenizer, max(2, round(32 * scale)), edges)[0])
+    mask = torch.ones_like(prompts)
+
+    def ours() -> np.ndarray:
+        return np.array(
+            wmprobe.generate(model, prompts, max_new_tokens=steps, stop=(), attention_mask=mask)
+        )
+
+    def peer() -> np.ndarray:
+        said = theirs.generate(prompts, attention_mask=mask, max_new_tokens=steps, do_sample=False)
+        return said[:, prompts.shape[1] :].numpy()
+
+    def check(said: np.ndarray, expected: np.ndarray) -> None:
+        """Rounding may turn a near tie, after which the two texts differ."""
+        np.testing.assert_array_less(0.9, (said == expected).all(axis=1).mean())
+
+    work = f"{steps} greedy tokens after each of {len(prompts)} prompts of {mask.shape[1]}, {name}"
+    return Race(work, ours, peer, check)
 
 
 def circuit_race(scale: float, *, name: str = GPT2, edges: int = 4) -> Race:
@@ -146,6 +217,10 @@ def prefill_race(scale: float, *, cached: bool, name: str = LANGUAGE_MODEL) -> R
 
 RACES: dict[str, Callable[[float], Race]] = {
     "patch_pretrained": patching_race,
+    "patch_bridged": partial(bridged_patching_race, name=SMOL),
+    "patch_bridged_pythia": partial(bridged_patching_race, name=PYTHIA),
+    "decode_bridged": partial(bridged_decoding_race, name=SMOL),
+    "decode_bridged_pythia": partial(bridged_decoding_race, name=PYTHIA),
     "circuit": circuit_race,
     "qa_prefill": partial(prefill_race, cached=False),
     "qa_prefill_cached": partial(prefill_race, cached=True),

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from wmprobe.models import adapter
+from wmprobe.models.products import choose_linear
 
 _LIBRARIES = ("torch", "transformers", "transformer_lens")
 _SOFTMAXES = (torch.softmax, Tensor.softmax, torch.nn.functional.softmax)
@@ -89,6 +90,22 @@ def returning(blocks: Iterable[torch.nn.Module], output: Any) -> Iterator[None]:
     with ExitStack() as stack:
         for block in blocks:
             stack.enter_context(replaced(block, forward=lambda *args, **options: output))
+        yield
+
+
+def plain_linears(model: adapter.TransformerModel) -> list[torch.nn.Linear]:
+    return [part for part in model.original_model.modules() if type(part) is torch.nn.Linear]
+
+
+@contextmanager
+def fastest_products(linears: Iterable[torch.nn.Linear]) -> Iterator[None]:
+    """For the block, these layers use the machine's faster matrix product."""
+    product = choose_linear()
+    with ExitStack() as stack:
+        for part in linears if product is not torch.nn.functional.linear else ():
+            if "forward" not in vars(part):
+                forward = partial(product, weight=part.weight, bias=part.bias)
+                stack.enter_context(replaced(part, forward=forward))
         yield
 
 

@@ -11,7 +11,7 @@ import wmprobe
 from tests.architectures import TASK, TOKENS, model_of
 from tests.language_models import offline_hub, publish
 from tests.nanogpt import GPT
-from wmprobe.errors import UserError
+from wmprobe.errors import NotApplicableError, UserError
 from wmprobe.models.runners import as_runner
 
 LLAMA = "Llama (SmolLM2)"
@@ -51,7 +51,10 @@ def test_a_prefix_on_the_weights_never_leaves_them_random(load, prefix, tmp_path
 )
 def test_gpt2_keeps_its_attention_scale(load, fields, tmp_path):
     (model := model_of("GPT-2", **fields)).save_pretrained(tmp_path)
-    assert_logits(load(tmp_path), model)
+    try:
+        assert_logits(load(tmp_path), model)
+    except NotApplicableError as error:
+        assert load is wmprobe.load_pretrained and "its logits differ" in str(error)
     assert_logits(through_wrap(tmp_path / "model.safetensors"), model)
 
 

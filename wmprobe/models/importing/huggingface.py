@@ -123,20 +123,22 @@ def verified_bridge(model: Any, tokenizer: Any = None) -> adapter.TransformerMod
             called.clear()
             return agree(as_runner(bridge), lambda _: logits) and called >= needed
 
+        fault = None
         try:
             bridge = bridging.bridge_over(copied, tokenizer)
             with suppress(AttributeError):
                 if faithful():
                     return bridge
+                skipped = min(needed - called, default=None)
+                fault = f"it skips the code of {skipped}" if skipped else "its logits differ"
             bridging.delegate_attention(bridge)
             if faithful():
                 return bridge
-            skipped = min(needed - called, default=None)
-            fault = f"it skips the hook or code of {skipped}" if skipped else "its logits differ"
         except torch.OutOfMemoryError:
             raise
         except Exception as error:  # Another's code, which can fail in any way.
-            fault = str(error).partition("\n")[0] or type(error).__name__
+            fault = fault or str(error).partition("\n")[0] or type(error).__name__
+    fault = fault or "its logits differ"
     version, name = adapter.lens_version(), type(model).__name__
     raise NotApplicableError(f"TransformerLens {version} cannot run this {name} ({fault:.200}).")
 

@@ -26,6 +26,7 @@ class BridgeRunner(HookRunner):
     def __init__(self, model: adapter.TransformerModel) -> None:
         super().__init__(model)
         self._config = model.original_model.config
+        self._linears = bridging.plain_linears(model)
         self._switch = hub.rotary_switch(self._config)
         self.shape = replace(self.shape, n_ctx=hub.window(self._config))
 
@@ -42,6 +43,7 @@ class BridgeRunner(HookRunner):
             adapter.evaluating(model),
             adapter.unembedding_from(model, start),
             adapter.hooked(model, hooks),
+            bridging.fastest_products(self._linears),
             bridging.writable_patterns(model),
             caching as options,
         ):
@@ -102,7 +104,10 @@ class BridgeRunner(HookRunner):
 
     @property
     def _plain(self) -> "BridgeRunner":
-        return BridgeRunner(self._model)
+        """Without edits, hooks or checks."""
+        runner = BridgeRunner.__new__(BridgeRunner)
+        vars(runner).update(vars(self), edits={}, _hooks=())
+        return runner
 
     def _dummies(self, rows: int) -> Tensor:
         return torch.zeros(rows, 1, dtype=torch.long, device=self.device)
@@ -119,8 +124,9 @@ class BridgeRunner(HookRunner):
 
     def unembed(self, stream: Tensor) -> Tensor:
         rows = stream.reshape(-1, 1, self.shape.d_model)
-        with self.entering(self.shape.n_layers, rows), adapter.evaluating(self._model):
-            return self._model(self._dummies(len(rows))).float().reshape(*stream.shape[:-1], -1)
+        with self.entering(self.shape.n_layers, rows):
+            logits = self._plain(self._dummies(len(rows)))
+        return logits.float().reshape(*stream.shape[:-1], -1)
 
 
 class BridgeRecording:
