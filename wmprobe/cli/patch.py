@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from wmprobe.cli.analysis import Found, Shared, analysis
+from wmprobe.cli.analysis_options import typed_query
 from wmprobe.errors import UserError
 
 if TYPE_CHECKING:
@@ -13,14 +14,23 @@ if TYPE_CHECKING:
 
     from wmprobe.models.subject import Subject
 
+_DRAWING = {"layers", "pairs", "split", "rewire", "query"}
 _TAKES = {
-    "patching": {"sites", "layers", "roles", "direction", "method", "pairs", "split", "rewire"},
-    "--knockout": {"layers", "pairs", "split", "rewire"},
+    "patching": {"sites", "roles", "direction", "method", *_DRAWING},
+    "--knockout": _DRAWING,
     "--circuit": {"max_heads", "pairs", "queries", "rewire"},
-    "--ablate": {"where", "queries", "split"},
+    "--ablate": {"where", "queries", "split", "query"},
 }
 _DETAIL = {"gap", "gap_ci_low", "gap_ci_high", "noise_floor", "control_gap", "pairs", "note"}
-_DETAIL |= {"flipped", "direction", "method", "agreement", "worst_error_logits"}
+_DETAIL |= {
+    "flipped",
+    "direction",
+    "method",
+    "agreement",
+    "worst_error_logits",
+    "change",
+    "answered",
+}
 
 
 def _option(text: str, **limits: Any) -> Any:
@@ -48,6 +58,12 @@ def patch(
     ] = None,
     pairs: Annotated[int | None, _option("The most pairs to draw (128).", min=1)] = None,
     split: Annotated[str | None, _option("test (the default), validation or train.")] = None,
+    query: Annotated[
+        tuple[str, str, str] | None,
+        _option(
+            "Ask only this query. Some tasks need no length.", metavar="SOURCE TARGET [LENGTH]"
+        ),
+    ] = None,
     knockout: Annotated[
         bool, typer.Option("--knockout", help="Hide an edge from attention instead.")
     ] = False,
@@ -86,6 +102,8 @@ def _chosen(given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     ignored = sorted(options.keys() - _TAKES[tool])
     if ignored:
         raise UserError(f"--{ignored[0].replace('_', '-')} does not apply to {tool}. Leave it out.")
+    if "query" in options and options.keys() & {"queries", "split"}:
+        raise UserError("--query names the one query. Leave out --queries and --split.")
     for name in options.keys() & {"sites", "roles", "where"}:
         options[name] = [part.strip() for part in options[name].split(",")]
     return tool, options | ({"heads": given["ablate"]} if tool == "--ablate" else {})
@@ -97,6 +115,8 @@ def _run(tool: str, ckpt: "Subject", options: dict[str, Any]) -> tuple["pd.DataF
     from wmprobe.paths.head_circuit import measure as circuit
     from wmprobe.paths.patching import measure as patching
 
+    if "query" in options:
+        options["queries"] = [typed_query(ckpt, options.pop("query"))]
     if tool == "--knockout":
         return patching.knock_out(ckpt, **options), None
     if tool == "--ablate":
@@ -131,6 +151,11 @@ def _explained(table: "pd.DataFrame") -> Iterator[str]:
         f"{row['gap']:.3g}; reshuffling the edges, by {row['noise_floor']:.3g}{control}. "
         f"It flips the model's choice in {row['flipped']:.0%} of the pairs."
     )
+    if "change" in row and row["answered"] is not None:
+        yield (
+            f"The pairs stay like your lines (change: {row['change']}). The model is right on both "
+            f"sides of {row['answered']:.0%} of those drawn, and only those are used."
+        )
     if "agreement" in row:
         yield (
             f"On the first pairs, attribution correlates {row['agreement']:.2f} with exact "

@@ -6,6 +6,7 @@ one part and no cycle in every example, and a maze never lists two cells that ar
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -28,6 +29,8 @@ class Likeness:
         self, queries: Sequence[Query], listings: Sequence[Context], *, two_way: bool
     ) -> None:
         self._two_way = two_way
+        self.any_order = _shuffled(listings)
+        """False if the edges are sorted, by name or along the paths."""
         examples = list(zip(queries, listings, strict=True))
         shapes = np.array([_shape(query, edges, two_way) for query, edges in examples], dtype=float)
         self._least, self._most = np.fmin.reduce(shapes), np.fmax.reduce(shapes)
@@ -55,6 +58,21 @@ class Likeness:
 
     def _key(self, edge: Edge) -> object:
         return frozenset(edge) if self._two_way else edge
+
+
+def _shuffled(listings: Sequence[Context]) -> bool:
+    adjacent = Counter(pair for edges in listings for pair in pairwise(edges))
+    repeats = adjacent.total() - len(adjacent)
+    if repeats >= _ENOUGH_TO_TELL and not any(pair[::-1] in adjacent for pair in adjacent):
+        return False
+    onward = [
+        first < second
+        for edges in listings[:_ENOUGH_TO_TELL]
+        for first, (_, v) in enumerate(edges)
+        for second, (u, _) in enumerate(edges)
+        if u == v
+    ]
+    return len(onward) < _ENOUGH_TO_TELL or len(set(onward)) > 1
 
 
 def _mostly_once(seen: Counter) -> bool:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from wmprobe.graphs.source import GraphSource
+from wmprobe.graphs.source import GraphSource, Node
 from wmprobe.tasks.formats.base import Context
 from wmprobe.tasks.likeness import Likeness
 from wmprobe.tasks.verdicts import Query
@@ -27,6 +27,11 @@ class OwnExamples:
     @cached_property
     def likeness(self) -> Likeness:
         return Likeness(self.queries, self.listings, two_way=self.two_way)
+
+    @cached_property
+    def graph_of(self) -> dict[tuple[Node, Node], int]:
+        """For a source and a target, the first example that asks about them."""
+        return {query[:2]: query.graph for query in reversed(self.queries)}
 
     def tables(self, source: GraphSource) -> dict[str, np.ndarray]:
         """Rows of node numbers, from which :meth:`from_tables` makes the examples again."""

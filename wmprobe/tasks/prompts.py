@@ -162,7 +162,7 @@ class Prompter:
             if any(field not in given for field in needed):
                 columns = f"{', '.join(needed[:-1])} and {needed[-1]}"
                 raise UserError(f"A table of queries needs the columns {columns}.")
-            given = [given.get(field, 0) for field in Query._fields]
+            given = [given.get(field, 0) for field in Query._fields[: 3 + ("graph" in given)]]
         sized = hasattr(given, "__len__") and not isinstance(given, str)
         if not sized or not len(needed) <= len(given) <= 4:
             raise UserError(f"A query is ({', '.join(needed)}), not {given!r}.")
@@ -174,8 +174,10 @@ class Prompter:
             raise UserError(f"This model knows the lengths 1 to {most}, not {length!r}.")
         if not isinstance(graph, Integral) or not 0 <= int(graph) < graphs:
             raise UserError(f"The graphs are numbered 0 to {graphs - 1}, not {graph!r}.")
-        ends = (spelt_as(self._task_data.source, node) for node in (source, target))
-        return Query(next(ends), next(ends), int(length), int(graph))
+        source, target = (spelt_as(self._task_data.source, node) for node in (source, target))
+        if len(given) < 4 and (examples := self._task_data.examples):
+            graph = examples.graph_of.get((source, target), 0)
+        return Query(source, target, int(length), int(graph))
 
     def _measured(self, queries: list[Query], contexts: list[Context | None]) -> list[Query]:
         """With each query's distance in its context, or else in its graph."""

@@ -66,7 +66,14 @@ def later_offsets(table: pd.DataFrame) -> tuple[int, ...]:
 
 
 def keeping_sentence(table: pd.DataFrame) -> str:
-    """Where the model keeps an edge, from the table of ``edge_place``."""
+    """Say in words on which tokens a model keeps a listed edge.
+
+    Args:
+        table: What ``edge_place`` returned.
+
+    Returns:
+        A sentence for each use of an edge, with the share of the gap that each token restores.
+    """
     kept, sentences = table[table["kept"]], []
     if kept.empty:
         return (

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from os import PathLike
+from typing import Any
 
 import pandas as pd
 import torch
@@ -17,6 +18,7 @@ from wmprobe.paths.patching.counterfactuals import End, counterfactual_pairs
 from wmprobe.paths.patching.pairs import LATER_ROLE, ROLES, Pair, Role
 from wmprobe.results import drawn
 from wmprobe.tasks.answers import objects
+from wmprobe.tasks.prompts import Queries
 from wmprobe.tasks.splits import SplitName
 
 Pairs = int | Sequence[Pair]
@@ -35,11 +37,12 @@ def patch(
     pairs: Pairs = 128,
     split: SplitName = "test",
     rewire: End = "target",
+    queries: Queries | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Rewire one edge so that the right next node changes, and patch between the two runs.
 
-    The method is that of ``patch_model``. The changed edge at the input of layer 0 restores 1 in
+    The method is that of ``patch_model``. A rewired edge at the input of layer 0 restores 1 in
     any model: a check, not a finding.
 
     Args:
@@ -55,12 +58,14 @@ def patch(
         pairs: How many to draw, or those from ``counterfactual_pairs``.
         split: Which queries to ask.
         rewire: Which end of an edge is changed; see ``counterfactual_pairs``.
+        queries: Draw the pairs from these queries, in place of the split's.
         seed: For the random draws and the intervals.
 
     Returns:
         A row a ``layer``, ``site``, ``head`` and ``role``, with the columns of ``patch_model``. The
         ``noise_floor`` comes from reshuffled edges. ``control_gap`` is how far the logit difference
-        moves when another edge is rewired.
+        moves when another edge is rewired. On the user's own lines, ``change`` is how the pairs
+        were made, and ``answered`` the share of them that the model is right on both sides of.
     """
     ckpt = as_subject(ckpt)
     every_role = roles is ROLES
@@ -72,12 +77,12 @@ def patch(
     if sites is None:
         usual: list[Site] = ["resid_pre", "attn_out", "mlp_out"]
         sites = usual[:2] if ckpt.runner.shape.attn_only else usual
-    drawn = as_pairs(ckpt, pairs, split=split, rewire=rewire, seed=seed)
+    drawn = _as_pairs(ckpt, pairs, split=split, rewire=rewire, queries=queries, seed=seed)
     clean, answers = [p.tokens(p.clean) for p in drawn], torch.tensor([p.answers for p in drawn])
     places = [pair.roles for pair in drawn]
     if every_role and drawn[0].later:
         roles.insert(roles.index("other_edge"), LATER_ROLE)
-    return patch_model(
+    table = patch_model(
         ckpt,
         clean,
         [p.tokens(p.corrupted) for p in drawn],
@@ -92,13 +97,16 @@ def patch(
         groups=ckpt.units([p.clean.query for p in drawn]),
         seed=seed,
     )
+    if not ckpt.own_examples:
+        return table
+    return table.assign(change=drawn[0].change, answered=drawn[0].answered)
 
 
-def as_pairs(
-    ckpt: Subject, pairs: Pairs, *, split: SplitName, rewire: End, seed: int
-) -> list[Pair]:
+def _as_pairs(ckpt: Subject, pairs: Pairs, **drawing: Any) -> list[Pair]:
     if not isinstance(pairs, Sequence):
-        return counterfactual_pairs(ckpt, pairs=pairs, split=split, rewire=rewire, seed=seed)
+        return counterfactual_pairs(ckpt, pairs=pairs, **drawing)
+    if drawing["queries"] is not None:
+        raise UserError("Give either queries or a list of pairs, which have their queries.")
     if not pairs or not all(isinstance(pair, Pair) for pair in pairs):
         raise UserError("pairs is a number, or a list from counterfactual_pairs.")
     return list(pairs)
@@ -162,6 +170,7 @@ def knock_out(
     pairs: Pairs = 128,
     split: SplitName = "test",
     rewire: End = "target",
+    queries: Queries | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Hide one edge of each clean prompt from all later tokens, with ``knock_out_model``.
@@ -172,6 +181,7 @@ def knock_out(
         pairs: How many to draw, or those from ``counterfactual_pairs``.
         split: Which queries to ask.
         rewire: Which end of an edge is changed; see ``counterfactual_pairs``.
+        queries: Draw the pairs from these queries, in place of the split's.
         seed: For the random draws and the intervals.
 
     Returns:
@@ -179,7 +189,7 @@ def knock_out(
         ``changed_edge``, and not the one ``other_edge``.
     """
     ckpt = as_subject(ckpt)
-    drawn = as_pairs(ckpt, pairs, split=split, rewire=rewire, seed=seed)
+    drawn = _as_pairs(ckpt, pairs, split=split, rewire=rewire, queries=queries, seed=seed)
     return knock_out_model(
         ckpt,
         [p.tokens(p.clean) for p in drawn],

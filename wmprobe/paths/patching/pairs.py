@@ -23,6 +23,8 @@ Role = Literal[
 ROLES: tuple[Role, ...] = get_args(Role)[:-1]
 LATER_ROLE: Role = "changed_edge_later"
 """A part of the changed edge only in a model that keeps an edge past its closer."""
+Change = Literal["rewired", "exchanged", "other line"]
+CHANGES: tuple[Change, ...] = get_args(Change)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,11 @@ class Pair:
     control_edge: int
     later: Later = ()
     """Where the model keeps an edge beyond its closer; see :func:`edge_place`."""
+    change: Change = "rewired"
+    """Where a prompt must stay like the user's lines, two nodes may be ``exchanged``, or the
+    corrupted prompt be an ``other line``. Other edges than ``changed_edge`` then differ too."""
+    answered: float | None = None
+    """Among such prompts, the share of the pairs drawn that the model is right on both sides of."""
 
     def tokens(self, prompt: PathPrompt) -> list[int]:
         """One of the four prompts, followed by the answer so far."""

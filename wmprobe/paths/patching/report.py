@@ -65,6 +65,22 @@ def patching_section(found: Sequence[Findings]) -> Section:
     return Section("Patching an edge", blocks)
 
 
+_CHANGES = {
+    "rewired": "One end of one edge is changed, so that the prompt stays like your lines.",
+    "exchanged": "No one edge can be rewired so that the prompt stays like your lines. Two nodes "
+    "are exchanged instead, which also changes other edges.",
+    "other line": "No small change is known to keep a prompt like your lines, so each is paired "
+    "with another line whose answer begins alike. All its edges differ.",
+}
+
+
+def _among_examples(row: pd.Series) -> str:
+    return (
+        f"{_CHANGES[row['change']]} The model takes the right step on both sides of "
+        f"{percent(row['answered'])} of such pairs, and only those are used."
+    )
+
+
 def _blocks(own: Own) -> list[Block]:
     first = own["patching"].iloc[0]
     hidden = own["knockout"][own["knockout"]["layer"].isna()].set_index("role")
@@ -82,6 +98,7 @@ def _blocks(own: Own) -> list[Block]:
     if pd.notna(first["note"]):
         return [first["note"], knockout, *tables]
     return [
+        *([_among_examples(first)] if "change" in first else []),
         f"Over {first['pairs']} pairs, rewiring the edge moves the logit difference by "
         f"{first['gap']:.2f}, and flips the model's choice in {percent(first['flipped'])}. "
         f"Reshuffling the edges moves it by {first['noise_floor']:.2f}, and "
@@ -89,7 +106,7 @@ def _blocks(own: Own) -> list[Block]:
         Picture(
             draw_patching(own["patching"]),
             "The share of the gap that each patch restores; a number marks 0.05 or more with an "
-            "interval clear of zero. The changed edge at the input of layer 0 restores 1 in any "
+            "interval clear of zero. One rewired edge at the input of layer 0 restores 1 in any "
             "model.",
         ),
         Picture(
