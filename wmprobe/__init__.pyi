@@ -90,3 +90,6 @@ from .walks.lookup.measure import lookup as lookup
 from .walks.unshown_edges import unshown_edges as unshown_edges
 
 __version__: str
+from .paths.explanation.measure import Explanation as Explanation
+from .paths.explanation.measure import explain as explain
+from .paths.explanation.measure import mistakes as mistakes

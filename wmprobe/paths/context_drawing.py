@@ -41,12 +41,12 @@ def draw_attention_steps(table: pd.DataFrame, head: tuple[int, int] | None = Non
         raise UserError("There is no attention to draw: the table has no rows for this head.")
     steps = dict(list(table.groupby("step")))
     values = {step: _by_edge(part, "attention") for step, part in steps.items()}
-    layout, edges = _layout(list(values.values()))
+    layout, edges = edge_layout(list(values.values()))
     figure, axes = _panels(len(steps))
     names = distinct_labels(layout, 14)
     for axis, (step, part) in zip(axes, steps.items(), strict=False):
         node, following = part[["node", "next_node"]].iloc[0]
-        _draw(axis, layout, {edge: values[step][edge] for edge in edges}, node)
+        draw_edges(axis, layout, {edge: values[step][edge] for edge in edges}, node)
         here, there = (names.get(end) or literal(end, 14) for end in (node, following))
         said = "ends" if following is None else f"says {there}"
         axis.set_title(f"On {here}, {said}", fontsize="small")
@@ -62,11 +62,13 @@ def draw_edge_effects(table: pd.DataFrame) -> Figure:
     parts = [part for _, part in table.groupby(["layer", "head"], dropna=False)]
     values = [_by_edge(part[part["role"] != "current_node"], column) for part in parts]
     (changed,) = _by_edge(table[table["role"] == "changed_edge"], column)
-    layout, edges = _layout(values, keep=changed)
+    layout, edges = edge_layout(values, keep=[changed])
     figure, axes = _panels(len(parts))
     for axis, part, own in zip(axes, parts, values, strict=False):
         here = part[part["role"] == "current_node"].iloc[0]
-        _draw(axis, layout, {edge: own[edge] for edge in edges}, here["source"], changed, scale)
+        draw_edges(
+            axis, layout, {edge: own[edge] for edge in edges}, here["source"], [changed], scale
+        )
         name = f"Layer {here['layer']}" + (
             "" if pd.isna(here["head"]) else f", head {here['head']}"
         )
@@ -84,11 +86,11 @@ def _by_edge(part: pd.DataFrame, column: str) -> dict[Edge, float]:
     return {edge: float(np.mean(values)) for edge, values in found.items()}
 
 
-def _layout(
-    values: Sequence[Mapping[Edge, float]], keep: Edge | None = None
+def edge_layout(
+    values: Sequence[Mapping[Edge, float]], keep: Sequence[Edge] = ()
 ) -> tuple[dict[Node, np.ndarray], list[Edge]]:
     """One layout for all panels. Parts that no edge joins are held a few steps apart."""
-    ranked = sorted(values[0], key=lambda e: (e != keep, -max(abs(own[e]) for own in values)))
+    ranked = sorted(values[0], key=lambda e: (e not in keep, -max(abs(own[e]) for own in values)))
     edges = [edge for edge in values[0] if edge in ranked[:MOST_EDGES]]
     graph = nx.Graph(edges)
     near = dict(nx.shortest_path_length(graph))
@@ -103,12 +105,12 @@ def _panels(count: int) -> tuple[Figure, np.ndarray]:
     return figure, axes
 
 
-def _draw(
+def draw_edges(
     axis: Axes,
     layout: Mapping[Node, np.ndarray],
     values: Mapping[Edge, float],
     current: Node,
-    dashed: Edge | None = None,
+    dashed: Sequence[Edge] = (),
     scale: float = 1.0,
 ) -> None:
     labels: dict[Node, Any] = {}
@@ -146,7 +148,7 @@ def _draw(
             shrinkB=1,
             color=colour,
             linewidth=0.6 + 3 * strength,
-            linestyle=(0, (2, 1)) if (u, v) == dashed else "-",
+            linestyle=(0, (2, 1)) if (u, v) in dashed else "-",
             zorder=3,
             in_layout=False,
         )
