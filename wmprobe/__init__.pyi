@@ -44,6 +44,9 @@ from .paths.coherence.states import exact_solver as exact_solver
 from .paths.diagnosis.measure import diagnose as diagnose
 from .paths.editing.measure import edit as edit
 from .paths.editing.measure import make_edit as make_edit
+from .paths.explanation.measure import Explanation as Explanation
+from .paths.explanation.measure import explain as explain
+from .paths.explanation.measure import mistakes as mistakes
 from .paths.head_circuit.ablation import ablate_heads as ablate_heads
 from .paths.head_circuit.measure import find_circuit as find_circuit
 from .paths.holding.measure import locate_graph as locate_graph
@@ -63,6 +66,7 @@ from .paths.readouts.beyond_table import beyond_table as beyond_table
 from .paths.readouts.measure import readout as readout
 from .paths.reconstruction.measure import reconstruct as reconstruct
 from .paths.reconstruction.measure import reconstruction as reconstruction
+from .paths.recovery.measure import recover as recover
 from .reporting.answers import diagnosis_sentence as diagnosis_sentence
 from .reporting.emergence import emergence as emergence
 from .reporting.job import run as run
@@ -90,6 +94,3 @@ from .walks.lookup.measure import lookup as lookup
 from .walks.unshown_edges import unshown_edges as unshown_edges
 
 __version__: str
-from .paths.explanation.measure import Explanation as Explanation
-from .paths.explanation.measure import explain as explain
-from .paths.explanation.measure import mistakes as mistakes

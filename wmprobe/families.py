@@ -14,6 +14,7 @@ from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 from wmprobe.graphs.source import WorldSource
 from wmprobe.models.loading import as_subject
+from wmprobe.models.subject import Subject
 
 FAMILIES = ("paths", "walks", "moves")
 PATH_TASKS = ("exact", "path", "shortest")
@@ -31,11 +32,13 @@ _STAND_INS = {
         "moves": "moves.editing.measure:edit_moves",
         "world": "moves.features.editing:edit_world",
     },
+    "recover": dict.fromkeys(("moves", "world"), "moves.recovery.measure:recover_automaton"),
     "coherence_trials": {"moves": "moves.coherence.measure:coherence_trials"},
     "projected_states": {"walk": "walks.geometry.measure:projected_states"},
 }
 _ON_LISTED_STATES = "wmprobe.moves.features.examples:on_listed_states"
 """A function with no stand-in for a ``World`` gets the graph of that world's states."""
+_RECOVERY = "wmprobe.moves.recovery.measure"
 
 Arguments = ParamSpec("Arguments")
 Found = TypeVar("Found")
@@ -66,6 +69,9 @@ def by_task(
                     task = "world"
                 elif task in stand_ins:
                     subject = resolve_name(_ON_LISTED_STATES)(subject)
+            elif not subject.has_graph and task in stand_ins and function.__name__ != "recover":
+                on_recovered_graph = resolve_name(f"{_RECOVERY}:on_recovered_graph")
+                subject = on_recovered_graph(subject, seed=given.get("seed", 0))
             chosen: Callable[..., Found] = function
             unused = set(not_for_paths)
             if task in stand_ins:
@@ -79,6 +85,13 @@ def by_task(
         return picked
 
     return decorate
+
+
+def with_states(subject: Subject, *, seed: int) -> Subject:
+    """For a report: a model that came with no graph, on the automaton that it behaves as."""
+    if subject.has_graph or isinstance(subject.source, WorldSource):
+        return subject
+    return resolve_name(f"{_RECOVERY}:with_recovered_graph")(subject, seed=seed)
 
 
 def _is_default(value: Any, default: Any) -> bool:

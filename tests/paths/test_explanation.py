@@ -26,7 +26,7 @@ def without_edges(asked):
 
 
 def without_edges_or_refusal(asked):
-    return without_edges(asked) or (solver(asked) and contrary_walker(asked)[:1] + [asked.query[1]])
+    return without_edges(asked) or (solver(asked) and list(asked.query[:2]))
 
 
 def cut_short(asked):
@@ -129,7 +129,7 @@ def test_margins_are_those_of_the_models_own_forward_pass():
 
 
 def test_the_planted_head_and_the_edge_that_it_reads_have_the_effect():
-    ckpt, query, one = explained_lookup()
+    *_, one = explained_lookup()
     assert 0 < one.step <= 3
     edge = one.edges.loc[one.edges.effect.idxmax()]
     assert [edge.source, edge.target] == one.path[one.step - 1 : one.step + 1]

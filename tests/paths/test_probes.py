@@ -7,6 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import wmprobe
 from tests.small import KINDS, digraphs, nx_reaches, sparse_graph, tiny, train_tiny
 from tests.walking import walker
 from wmprobe.errors import UserError

@@ -17,10 +17,11 @@ def analyse(
     ] = None,
 ) -> Found:
     """Run one of the report's analyses by name, and give its table."""
+    from wmprobe.families import with_states
     from wmprobe.reporting.catalogue import measuring
 
     require_choice("analysis", name, measuring())
-    declared, model = measuring()[name], shared.load()
+    declared, model = measuring()[name], with_states(shared.load(), seed=shared.seed)
     tables = declared.analyse(model, seed=shared.seed)
     reasons = list(dict.fromkeys(declared.reasons(model, tables).values()))
     tables = {key: found for key, found in tables.items() if not key.endswith("_skipped")}

@@ -8,7 +8,7 @@ from typer.core import TyperGroup
 GROUPS = {
     "Start here": ("run", "report", "analyse"),
     "Graphs and models": ("graph", "train", "import"),
-    "What a model does": ("reconstruct", "diagnose", "explain", "coherence"),
+    "What a model does": ("reconstruct", "recover", "diagnose", "explain", "coherence"),
     "What it holds": ("probe", "readout", "lens", "project", "edit", "emergence"),
     "How it computes": ("attention", "patch", "circuit"),
     "Experiments and language models": ("study", "qa"),

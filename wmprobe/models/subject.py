@@ -76,6 +76,8 @@ class Subject:
     folder: Path | None = None
     outputs: Outputs = "softmax"
     """With ``sigmoid``, each logit says by its sign whether its token may come next."""
+    recovery: Any = None
+    """For a model that came with no graph: what ``recover`` gave, if that serves as its graph."""
     taught: frozenset[str] = frozenset()
     """The probe targets on which training put a loss, other than that of the next token."""
 

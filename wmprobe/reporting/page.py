@@ -11,6 +11,7 @@ import pandas as pd
 from wmprobe.activity import counted, shown_as
 from wmprobe.analysis import Analysis, Tables
 from wmprobe.errors import UserError, require_choice
+from wmprobe.families import with_states
 from wmprobe.models.loading import as_subject, load
 from wmprobe.models.subject import Subject
 from wmprobe.reporting import catalogue, training
@@ -78,7 +79,8 @@ def report(
     declared = known if only is None else _chosen(known, only)
     found = []
     with shown_as("report", shown=progress):
-        for label, subject in counted(labelled.items(), "model"):
+        for label, given in counted(labelled.items(), "model"):
+            subject = with_states(given, seed=seed)
             tables: Tables = {}
             failures: dict[str, str] = {}
             for analysis in counted([a for a in declared if a.takes(subject)], "analysis"):

@@ -56,6 +56,9 @@ def _graph_notes(subject: Subject) -> list[str]:
 
 
 def _graph_sentence(subject: Subject) -> str:
+    if subject.recovery is not None:
+        judged = " The verdicts take that graph as true." if subject.has_graph else ""
+        return f"The model came with no graph. {subject.recovery.sentence}{judged}"
     if isinstance(source := subject.source, UnlistedSource):
         return f"There are {len(source.labels):,} moves in {source.name}."
     graph, name = subject.graph, subject.source.name

@@ -11,10 +11,12 @@ import torch
 
 from wmprobe import stats
 from wmprobe.arguments import checked
+from wmprobe.errors import NotApplicableError
 from wmprobe.graphs.attributes import positions
 from wmprobe.models.loading import as_subject
 from wmprobe.models.subject import Subject
 from wmprobe.moves.next_moves import automaton, label_tokens, next_probabilities
+from wmprobe.moves.recovery.measure import recover_automaton
 from wmprobe.results import Result
 from wmprobe.tasks.answers import objects
 from wmprobe.tasks.rollouts.moves import advance, follow, random_moves, start_nodes
@@ -52,7 +54,8 @@ def implied_map(
 ) -> ImpliedMap:
     """Sample sequences of moves from the model, and add to the true map the edges that they need.
 
-    A sequence follows true edges as far as it can. An illegal move gets a false edge, to the node
+    Where ``recover`` finds the automaton that the model behaves as, that is its map. Otherwise, a
+    sequence follows true edges as far as it can. An illegal move gets a false edge, to the node
     from which the sequences that made it go on furthest, and of those the nearest. This flatters
     the model: random labels also recover most true edges, so read ``invented`` and ``valid``.
 
@@ -67,10 +70,12 @@ def implied_map(
         ``summary`` has a row for each ``writer`` of sequences: the ``model``, and for comparison
         ``true walks`` and ``random labels``. ``valid`` is the share of sequences with no illegal
         move, and edges are counted as ``recovered``, ``missing`` and ``invented``. ``edges`` has
-        each one's ``source``, ``label``, ``target``, ``status`` and ``uses``. The method is the map
-        reconstruction of Vafa et al. 2024.
+        each one's ``source``, ``label``, ``target``, ``status`` and ``uses``. The ``method`` is
+        ``automaton``, or ``guessed`` as in the map reconstruction of Vafa et al. 2024.
     """
     subject, rng = as_subject(ckpt), np.random.default_rng([seed, 7])
+    if subject.recovery is not None or not subject.has_graph:
+        raise NotApplicableError("This needs the true graph. Without one, use recover.")
     moves = automaton(subject)
     length = min(subject.data.max_length, _LONGEST) if length is None else length
     table, (walks, length) = moves.table, walks_and_length(subject, walks, length)
@@ -82,7 +87,10 @@ def implied_map(
     }
     rows, maps = [], {}
     for writer, said in written.items():
-        maps[writer] = edges = _edges(subject, *_mended(subject.graph, table, starts, said))
+        edges, method = _edges(subject, *_mended(subject.graph, table, starts, said)), "guessed"
+        if writer == "model" and (own := recover_automaton(subject, seed=seed).edges) is not None:
+            edges, method = _with_uses(own, edges), "automaton"
+        maps[writer] = edges
         valid = (follow(table, starts, said).on_edge == (said >= 0)).all(axis=1)
         counts = Counter(edges["status"])
         rows.append(
@@ -95,8 +103,16 @@ def implied_map(
                 )
             )
             | {status: counts[status] for status in ("recovered", "missing", "invented")}
+            | {"method": method}
         )
     return ImpliedMap(pd.DataFrame(rows), maps["model"], subject.graph)
+
+
+def _with_uses(recovered: pd.DataFrame, guessed: pd.DataFrame) -> pd.DataFrame:
+    move = ["source_number", "label"]
+    edges = recovered.merge(guessed[[*move, "uses"]], on=move, how="left")
+    uses = edges["uses"].fillna(0).astype(int).where(edges["status"] != "missing", 0)
+    return edges.assign(uses=uses)[guessed.columns]
 
 
 def _sampled(

@@ -75,8 +75,9 @@ def _map_blocks(found: Sequence[Findings]) -> list[Block]:
     blocks: list[Block] = []
     for own in having(found, "implied_map"):
         caption = (
-            f"Sequences sampled from the {own.words}, laid over the true map. An illegal move gets "
-            "a false edge, to a near node from which the sequences that made it go on furthest."
+            f"The map of the {own.words}, laid over the true one. It is the recovered automaton, "
+            "if there is one. Otherwise each illegal move in the model's own sequences gets a "
+            "false edge, to a near node from which they go on furthest."
         )
         blocks += [
             Picture(draw_implied_map(own.subject.graph, own.tables["implied_edges"]), caption),

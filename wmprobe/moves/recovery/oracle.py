@@ -1,0 +1,151 @@
+"""What a model of moves allows after any sequence. Nothing here reads the edges of a graph."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wmprobe.errors import NotApplicableError
+from wmprobe.graphs.source import Node
+from wmprobe.models.subject import Subject
+from wmprobe.paths.recovery.threshold import USUAL, emptiest_threshold
+from wmprobe.tasks.rollouts import ROLLOUT_TASKS
+from wmprobe.tasks.rollouts.moves import Move, start_nodes
+from wmprobe.tasks.topology import NONE
+from wmprobe.tasks.verdicts import Query
+
+Prefix = tuple[int, ...]
+"""The number of a start, and then those of some moves."""
+
+CLEAR = 0.5
+"""A margin, in logits, within which the model neither clearly allows a move nor refuses it."""
+_TOKENS_A_BATCH, _LOGITS_A_BATCH = 8192, 2**24
+_LONGEST = 256
+
+
+class NoAutomatonError(Exception):
+    """The search has its answer, which is none. The message says why, as a sentence."""
+
+
+class Oracle:
+    """Gives *margins*, ``[..., move + 1]``: above 0 for each move that the model allows, and in the
+    last column if it allows the sequence to end. NaN stands where nothing was asked."""
+
+    def __init__(self, subject: Subject, *, seconds: float) -> None:
+        self._runner, self._sigmoid = subject.runner, subject.outputs == "sigmoid"
+        self._seconds, self._deadline = seconds, time.monotonic() + seconds
+        self.threshold = 0.0 if self._sigmoid else USUAL
+        self.labels = subject.moves
+        self.names_starts = subject.has_graph and subject.start is None
+        self.starts: list[Node] = [subject.start]
+        if self.names_starts:
+            self.starts = [subject.source.nodes[n] for n in start_nodes(subject.task_data)]
+        moves, format = list(map(Move, self.labels)), subject.format
+        symbols = ROLLOUT_TASKS["moves"].symbols(subject.source) if subject.has_graph else moves
+        names = format.names(symbols)
+        written = [format.write(Query(s, None, 0), None, moves[:1] * 2, names) for s in self.starts]
+        self._openings = [own.tokens[: own.answer[0][0]] for own in written]
+        first, second = (span[0] for span in written[0].answer)
+        between = written[0].tokens[first + 1 : second]
+        self._spelt = np.array([[names[move], *between] for move in moves])
+        self._endings = list(format.stop)
+        room = self._runner.shape.n_ctx - max(map(len, self._openings))
+        self.horizon = min(subject.data.max_length - 1, room // self._spelt.shape[1], _LONGEST)
+        """The most moves after which the model can be asked for another."""
+        if self.horizon < 1:
+            raise NotApplicableError("This model takes one move at most, so no move has a sequel.")
+
+    def stop_the_clock(self) -> None:
+        self._deadline = np.inf
+
+    def choose_threshold(self, rng: np.random.Generator) -> None:
+        """Sigmoids have theirs. A softmax's goes where few of its own first moves lie near."""
+        if not self._sigmoid:
+            margins = self.own_walks(rng)[1][..., :-1]
+            self.threshold = emptiest_threshold(margins[np.isfinite(margins)] + self.threshold)
+
+    def own_walks(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Some short :meth:`walk`s from the starts."""
+        rows = int(np.clip(self._rows_a_batch(8), 32, 256))
+        starts = [(int(start),) for start in rng.integers(len(self.starts), size=rows)]
+        return self.walk(starts, rng.random((rows, 8, len(self.labels))))
+
+    @torch.no_grad()
+    def allows_other_tokens(self) -> bool:
+        """Whether, at the first start, it allows a token that is neither a move nor an ending."""
+        logits = self._runner(torch.tensor(self._openings[:1]), start=-1)[0, 0].float().cpu()
+        allowed = logits - (0 if self._sigmoid else logits.max()) > self.threshold
+        allowed[[*self._spelt[:, 0], *self._endings]] = False
+        return bool(allowed.any())
+
+    @torch.no_grad()
+    def read(self, prefixes: Sequence[Prefix]) -> np.ndarray:
+        """``[prefix, step, move + 1]``: before the first move, and after each."""
+        steps, each = max(map(len, prefixes)), self._spelt.shape[1]
+        found = np.full((len(prefixes), steps, len(self.labels) + 1), np.nan, dtype=np.float32)
+        for rows, tokens, moves in self._batches(prefixes, 0):
+            logits = self._runner(tokens, start=tokens.shape[1] - 1 - moves * each)[:, ::each]
+            found[rows, : moves + 1] = self._margins(logits)
+        return found
+
+    def last(self, prefixes: Sequence[Prefix]) -> np.ndarray:
+        """``[prefix, move + 1]``: after the whole of each."""
+        if not prefixes:
+            return np.zeros((0, len(self.labels) + 1))
+        return self.read(prefixes)[range(len(prefixes)), [len(own) - 1 for own in prefixes]]
+
+    @torch.no_grad()
+    def walk(self, prefixes: Sequence[Prefix], liking: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Go on from each prefix by the allowed move that ``liking``, ``[prefix, step, move]``,
+        puts first. Gives the moves, with NONE after a dead end, and the margins around them."""
+        count, depth, labels = liking.shape
+        moves = np.full((count, depth), NONE)
+        found = np.full((count, depth + 1, labels + 1), np.nan, dtype=np.float32)
+        for rows, tokens, taken in self._batches(prefixes, depth):
+            steps = min(depth, self.horizon - taken)
+            decoder = self._runner.decoder(tokens.shape[1] + steps * self._spelt.shape[1])
+            going = np.ones(len(rows), dtype=bool)
+            for step in range(steps + 1):
+                margins = self._margins(decoder(tokens))
+                found[rows[going], step] = margins[going]
+                going &= (allowed := margins[:, :-1] > 0).any(axis=1)
+                if step == steps or not going.any():
+                    break
+                chosen = np.where(allowed, liking[rows, step], -1).argmax(axis=1)
+                moves[rows[going], step] = chosen[going]
+                tokens = torch.cat([tokens, torch.from_numpy(self._spelt[chosen])], dim=1)
+        return moves, found
+
+    def _rows_a_batch(self, width: int) -> int:
+        shape = self._runner.shape
+        tokens = min(_TOKENS_A_BATCH, _LOGITS_A_BATCH // shape.d_vocab)
+        return max(1, int(tokens // width))
+
+    def _batches(
+        self, prefixes: Sequence[Prefix], further: int
+    ) -> Iterator[tuple[np.ndarray, Tensor, int]]:
+        """The places, tokens and number of moves of prefixes that are equally long."""
+        alike: dict[tuple[int, int], list[int]] = {}
+        for place, prefix in enumerate(prefixes):
+            alike.setdefault((len(self._openings[prefix[0]]), len(prefix)), []).append(place)
+        for (opening, length), places in alike.items():
+            size = self._rows_a_batch(opening + (length + further) * self._spelt.shape[1])
+            for first in range(0, len(places), size):
+                if time.monotonic() > self._deadline:
+                    raise NoAutomatonError(f"None was found in {self._seconds:g} seconds.")
+                rows = places[first : first + size]
+                numbers = np.array([prefixes[row] for row in rows])
+                openings = [self._openings[start] for start in numbers[:, 0]]
+                said = self._spelt[numbers[:, 1:]].reshape(len(rows), -1)
+                yield np.array(rows), torch.from_numpy(np.hstack([openings, said])), length - 1
+
+    def _margins(self, logits: Tensor) -> np.ndarray:
+        moves = logits[..., self._spelt[:, 0].tolist()].float().cpu().numpy()
+        endings = logits[..., self._endings].float().cpu().numpy()
+        scores = np.concatenate([moves, endings.max(-1, keepdims=True, initial=-np.inf)], axis=-1)
+        if np.isnan(scores).any():
+            raise NotApplicableError("The model's logits hold NaN, so it allows no move.")
+        scores = scores.clip(-1e30, 1e30)
+        return scores - (0 if self._sigmoid else scores.max(-1, keepdims=True)) - self.threshold

@@ -1,0 +1,1 @@
+"""The graph that a model behaves as, from its outputs alone."""
