@@ -22,6 +22,7 @@ import speed_analysis
 import speed_patching
 import speed_pretrained
 import speed_probing
+import speed_recovery
 import speed_training
 import torch
 import typer
@@ -34,10 +35,9 @@ from wmprobe.models.products import choose_linear
 
 Clock = Callable[[], float]
 
+_PARTS = (speed_training, speed_analysis, speed_patching, speed_probing, speed_pretrained)
 RACES: dict[str, Callable[[float], Race]] = {
-    name: race
-    for module in (speed_training, speed_analysis, speed_patching, speed_probing, speed_pretrained)
-    for name, race in module.RACES.items()
+    name: race for module in (*_PARTS, speed_recovery) for name, race in module.RACES.items()
 }
 WITHOUT_LENS = (
     "train_minimal_gpt",
@@ -46,6 +46,7 @@ WITHOUT_LENS = (
     "train_autocast",
     "decode_cached",
     "probe",
+    "recover",
     "qa_prefill",
     "qa_prefill_cached",
 )

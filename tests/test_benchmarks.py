@@ -11,6 +11,7 @@ import pytest
 
 from tests.hub_models import hub_model
 from tests.language_models import save_tiny_model
+from tests.planted_movers import planted
 from wmprobe.models.adapter import lens_version
 
 WITH_LENS = [
@@ -28,6 +29,7 @@ WITH_LENS = [
 WITHOUT_LENS = ["train_minimal_gpt", "train_full_loss", "decode_cached", "probe"]
 ON_SOME_MACHINES = ["train_compiled", "train_autocast"]
 PRETRAINED = ["patch_pretrained", "circuit", "qa_prefill", "qa_prefill_cached"]
+BRIDGED = ["patch_bridged", "patch_bridged_pythia", "decode_bridged", "decode_bridged_pythia"]
 
 
 @pytest.fixture
@@ -47,7 +49,7 @@ def tiny_gpt2(tmp_path_factory):
 def spoilt(result):
     if isinstance(result, dict):
         return {key: spoilt(value) for key, value in result.items()}
-    return [each * 2 for each in result] if isinstance(result, list) else result + 0.3
+    return [each * 2 for each in result] if isinstance(result, list | tuple) else result + 0.3
 
 
 def assert_agrees_and_could_fail(race):
@@ -59,7 +61,21 @@ def assert_agrees_and_could_fail(race):
 
 
 def test_no_row_goes_untested(speed):
-    assert set(speed.RACES) == {*WITH_LENS, *WITHOUT_LENS, *ON_SOME_MACHINES, *PRETRAINED}
+    rows = {*WITH_LENS, *WITHOUT_LENS, *ON_SOME_MACHINES, *PRETRAINED, *BRIDGED, "recover"}
+    assert set(speed.RACES) == rows
+
+
+def test_l_star_finds_the_same_automaton(speed):
+    assert_agrees_and_could_fail(speed.RACES["recover"](0, subject=planted("maze:4x4", length=20)))
+
+
+@pytest.mark.lens
+@pytest.mark.parametrize("name", BRIDGED[::2])
+def test_a_bridged_model_agrees_with_hugging_face(speed, name, tmp_path):
+    original, bridge = hub_model("llama")
+    for part in (original, bridge.tokenizer):
+        part.save_pretrained(tmp_path)
+    assert_agrees_and_could_fail(speed.RACES[name](0, name=str(tmp_path)))
 
 
 @pytest.mark.slow

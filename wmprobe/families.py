@@ -36,8 +36,6 @@ _STAND_INS = {
     "coherence_trials": {"moves": "moves.coherence.measure:coherence_trials"},
     "projected_states": {"walk": "walks.geometry.measure:projected_states"},
 }
-_ON_LISTED_STATES = "wmprobe.moves.features.examples:on_listed_states"
-"""A function with no stand-in for a ``World`` gets the graph of that world's states."""
 _RECOVERY = "wmprobe.moves.recovery.measure"
 
 Arguments = ParamSpec("Arguments")
@@ -64,14 +62,10 @@ def by_task(
             (_, first), *rest = call.arguments.items()
             subject, given = as_subject(first), dict(rest)
             task: str = subject.task.name
-            if isinstance(subject.source, WorldSource):
-                if "world" in stand_ins:
-                    task = "world"
-                elif task in stand_ins:
-                    subject = resolve_name(_ON_LISTED_STATES)(subject)
-            elif not subject.has_graph and task in stand_ins and function.__name__ != "recover":
-                on_recovered_graph = resolve_name(f"{_RECOVERY}:on_recovered_graph")
-                subject = on_recovered_graph(subject, seed=given.get("seed", 0))
+            if isinstance(subject.source, WorldSource) and "world" in stand_ins:
+                task = "world"
+            elif task in stand_ins and function.__name__ != "recover":
+                subject = on_a_graph(subject, seed=given.get("seed", 0))
             chosen: Callable[..., Found] = function
             unused = set(not_for_paths)
             if task in stand_ins:
@@ -85,6 +79,15 @@ def by_task(
         return picked
 
     return decorate
+
+
+def on_a_graph(subject: Subject, *, seed: int) -> Subject:
+    """For an analysis that needs every state: a world's listed ones, or else recovered ones."""
+    if isinstance(subject.source, WorldSource):
+        return resolve_name("wmprobe.moves.features.examples:on_listed_states")(subject)
+    if subject.has_graph:
+        return subject
+    return resolve_name(f"{_RECOVERY}:on_recovered_graph")(subject, seed=seed)
 
 
 def with_states(subject: Subject, *, seed: int) -> Subject:

@@ -16,7 +16,7 @@ def here(tmp_path, monkeypatch):
         ("graph karate --seed=1 --seed 2", "--seed is given 2 times"),
         ("graph karate --directed --undirected", "--directed or --undirected is given"),
         ("qa generate trb --out a --out b", "--out is given 2 times"),
-        (f"probe --ckpt model --examples {10**20}", "--examples can be at most"),
+        (f"patch --ckpt model --pairs {10**20}", "--pairs can be at most"),
         (f"lens --ckpt model --seed {10**20}", "--seed can be at most"),
         (f"reconstruct --ckpt {'x' * 300}", "no such folder"),
         (f"attention --ckpt model --out {'x' * 300}.html", "too long"),

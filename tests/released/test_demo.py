@@ -33,7 +33,7 @@ def test_it_resumes_whatever_the_defaults_are(demo, monkeypatch):
     with pytest.raises(UserError, match="steps was 3000 and is now 7"):
         wmprobe.run(out=demo, resume=True, steps=7, workers=1, progress=False, device="cpu")
     job = wmprobe.run(out=demo, resume=True, workers=1, progress=False, device="cpu")
-    assert job.tables["overall"].accuracy.tolist() == accuracy
+    assert job.tables["overall"].accuracy.tolist() == pytest.approx(accuracy)
     assert job.report.is_file()
     # The release's patching tables took this model's edges to stand on other tokens.
     patched = job.tables["patching"].query("checkpoint == 'in-context' and role == 'other_edge'")

@@ -9,8 +9,9 @@ from tests.released import record
 TOLERANCE = 0.003
 FITTED = 0.03
 """Another processor may turn one example of a fitted probe or edit."""
-CORRECTED = ("ci_low", "ci_high")
-"""The released intervals were too narrow. Nor had a zero-shot model's accuracy a control."""
+CORRECTED = ("ci_low", "ci_high", "best_control")
+"""The released intervals were too narrow, and a read-out's best control left out the lens. Nor had
+a zero-shot model's accuracy a control."""
 
 
 def assert_as_released(result, released, tolerance=TOLERANCE):

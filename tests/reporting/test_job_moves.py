@@ -40,7 +40,7 @@ def test_the_job_writes_one_model_its_tables_and_a_sound_page(job):
     assert set(job.tables) == {*wmprobe.load_results(folder), "answers"}
     with visit(job.report) as page:
         page.assert_sound()
-        assert page.count("figure img") == 6
+        assert page.count("figure img") >= 7
         assert all(sentence in page.text for sentence in job.summary)
         assert page.count("b:text('x')") == 0
 

@@ -164,7 +164,7 @@ def test_no_drawing_function_or_analysis_is_left_out():
             continue
         returned = signature(function).return_annotation
         returned = getattr(import_module(home), str(returned), returned)
-        if returned is pd.DataFrame:
+        if returned is pd.DataFrame and name != "mistakes":  # That is a list of queries.
             assert function.__code__.co_name == "drawing_itself", name
         elif name.startswith("show_"):
             assert hasattr(returned, "_repr_html_"), name

@@ -69,6 +69,7 @@ class Learner:
         """Begin again, from initial weights that follow from the seed and the attempt."""
         rng = np.random.default_rng([self._config.seed_of("weights"), attempt])
         self._start_from(self._initial(int(rng.integers(2**63))))
+        self._begun = True
 
     def _start_from(self, start: Weights) -> None:
         for name, numbers in self.free.items():

@@ -54,7 +54,8 @@ class BridgedNetwork(Network):
             raise cannot_save(f"{name} has a hook or a forward pass of its own")
         config = json.loads(self._model.config.to_json_string(use_diff=False))
         config.pop("_name_or_path", None)
-        body, weights = {"kind": "transformers", "config": config}, dict(self._model.state_dict())
+        body = {"kind": "transformers", "config": config}
+        weights = {name: weight.cpu() for name, weight in self._model.state_dict().items()}
         with suppress(UserError):
             reopened = pretrained.with_weights(pretrained.config_of(config), weights)
             if agree(runner, _as_function(reopened.to(self._device))):

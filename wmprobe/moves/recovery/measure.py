@@ -15,8 +15,8 @@ from wmprobe.models.subject import Subject
 from wmprobe.moves.features.examples import on_listed_states
 from wmprobe.moves.recovery.automaton import Automaton, Sample
 from wmprobe.moves.recovery.fidelity import by_length, departures, fresh_sample
-from wmprobe.moves.recovery.oracle import CLEAR, NoAutomatonError, Oracle, Prefix
-from wmprobe.moves.recovery.repair import covering_sample, learn
+from wmprobe.moves.recovery.oracle import EARLY, NoAutomatonError, Oracle, Prefix
+from wmprobe.moves.recovery.repair import learn
 from wmprobe.moves.recovery.states import DEPTH, States
 from wmprobe.paths.recovery.measure import require_search
 from wmprobe.paths.recovery.result import (
@@ -31,7 +31,7 @@ from wmprobe.tasks.rollouts.moves import automaton_of
 from wmprobe.tasks.sequences import routes
 from wmprobe.tasks.topology import NONE
 
-_DECIDED, _FAITHFUL, _ENDS_BY_STATE, _DEPARTURES_KEPT = 0.5, 0.9, 0.95, 20
+_UNDECIDED, _FAITHFUL, _ENDS_BY_STATE, _DEPARTURES_KEPT = 0.5, 0.9, 0.95, 20
 
 
 def recover_automaton(
@@ -46,12 +46,8 @@ def recover_automaton(
     require_search(threshold, max_states, seconds)
     oracle, rng = Oracle(subject, seconds=seconds), np.random.default_rng([seed, 8])
     try:
-        if threshold is None:
-            oracle.choose_threshold(rng)
-        else:
-            odds = threshold / (1 - threshold) if subject.outputs == "sigmoid" else threshold
-            oracle.threshold = float(np.log(odds))
-        automaton = _searched(oracle, max_states, rng)
+        oracle.calibrate(threshold, rng)
+        automaton = find_automaton(oracle, max_states, rng)
     except NoAutomatonError as reason:
         return nothing_recovered(f"It behaves as no small automaton. {reason}")
     oracle.stop_the_clock()
@@ -78,14 +74,12 @@ def recover_automaton(
     )
 
 
-def _searched(oracle: Oracle, most: int, rng: np.random.Generator) -> Automaton:
+def find_automaton(oracle: Oracle, most: int, rng: np.random.Generator) -> Automaton:
     """By the moves alone first. Where sequences may end tells states apart only if it is no matter
     of their length, as it is when training cut them off at random."""
-    margins = oracle.own_walks(rng)[1][..., :-1]
-    decided = (np.abs(margins) > CLEAR).all(axis=-1)[np.isfinite(margins[..., 0])].mean()
-    if decided < _DECIDED:
+    if (unclear := oracle.unclear[:EARLY].mean()) > _UNDECIDED:
         raise NoAutomatonError(
-            f"At {1 - decided:.0%} of its steps it does not clearly allow or refuse every move."
+            f"At {unclear:.0%} of its first steps it does not clearly allow or refuse every move."
         )
     automaton, sample = _learned(States(oracle, with_ends=False, most=most, rng=rng), rng)
     if automaton.table.max() < 0:
@@ -102,8 +96,7 @@ def _searched(oracle: Oracle, most: int, rng: np.random.Generator) -> Automaton:
 
 
 def _learned(states: States, rng: np.random.Generator) -> tuple[Automaton, Sample]:
-    automaton = learn(states, rng)
-    sample = covering_sample(automaton, states, rng)
+    automaton, sample = learn(states, rng)
     depths = np.array([len(prefix) - 1 for prefix in automaton.shortest.values()])
     early = sample.asked & (np.arange(sample.asked.shape[1]) < depths.max() + DEPTH)
     if (fidelity := sample.agrees[early].mean()) < _FAITHFUL:

@@ -22,7 +22,7 @@ Prefix = tuple[int, ...]
 CLEAR = 0.5
 """A margin, in logits, within which the model neither clearly allows a move nor refuses it."""
 _TOKENS_A_BATCH, _LOGITS_A_BATCH = 8192, 2**24
-_LONGEST = 256
+_LONGEST, _CALIBRATED, EARLY = 256, 16, 6
 
 
 class NoAutomatonError(Exception):
@@ -37,6 +37,9 @@ class Oracle:
         self._runner, self._sigmoid = subject.runner, subject.outputs == "sigmoid"
         self._seconds, self._deadline = seconds, time.monotonic() + seconds
         self.threshold = 0.0 if self._sigmoid else USUAL
+        self.unclear = np.zeros(1)
+        """By the moves so far: the share of its steps at which some move is near the threshold. A
+        model that is losing its place grows unclear about as often as it is clearly wrong."""
         self.labels = subject.moves
         self.names_starts = subject.has_graph and subject.start is None
         self.starts: list[Node] = [subject.start]
@@ -60,17 +63,20 @@ class Oracle:
     def stop_the_clock(self) -> None:
         self._deadline = np.inf
 
-    def choose_threshold(self, rng: np.random.Generator) -> None:
-        """Sigmoids have theirs. A softmax's goes where few of its own first moves lie near."""
-        if not self._sigmoid:
-            margins = self.own_walks(rng)[1][..., :-1]
-            self.threshold = emptiest_threshold(margins[np.isfinite(margins)] + self.threshold)
-
-    def own_walks(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Some short :meth:`walk`s from the starts."""
-        rows = int(np.clip(self._rows_a_batch(8), 32, 256))
+    def calibrate(self, threshold: float | None, rng: np.random.Generator) -> None:
+        """Set the threshold, and measure :attr:`unclear` on the model's own walks. Sigmoids have a
+        threshold. A softmax's goes where few of its first moves lie near."""
+        rows = int(np.clip(self._rows_a_batch(_CALIBRATED), 32, 512))
         starts = [(int(start),) for start in rng.integers(len(self.starts), size=rows)]
-        return self.walk(starts, rng.random((rows, 8, len(self.labels))))
+        liking = rng.random((rows, min(self.horizon, _CALIBRATED), len(self.labels)))
+        if threshold is not None:
+            self.threshold = np.log(threshold / (1 - threshold) if self._sigmoid else threshold)
+        elif not self._sigmoid:
+            first = self.walk(starts[:128], liking[:128, :EARLY])[1][..., :-1]
+            self.threshold = emptiest_threshold(first[np.isfinite(first)] + self.threshold)
+        margins = self.walk(starts, liking)[1][..., :-1]
+        asked = np.isfinite(margins[..., 0]).sum(axis=0)
+        self.unclear = (np.abs(margins) < CLEAR).any(axis=-1).sum(axis=0) / np.maximum(asked, 1)
 
     @torch.no_grad()
     def allows_other_tokens(self) -> bool:

@@ -1,7 +1,8 @@
 """Test an automaton on fresh walks, and mend it where the model departs from it as a rule.
 
 A model also loses its place now and then, and no state should be made of that. So a departure
-counts only if the model repeats it after other prefixes of the same state.
+counts only if the model repeats it after other prefixes of the same state. Some slips repeat too,
+so at lengths where the model is ever unclear, the edge must also fail far more often than others.
 """
 
 from collections import defaultdict
@@ -15,25 +16,39 @@ from wmprobe.moves.recovery.states import DEPTH, TOLERANCE, Edge, States
 from wmprobe.tasks.rollouts.moves import advance
 from wmprobe.tasks.topology import NONE
 
-_ROUNDS, _FEWEST_WALKS, _WALKS_AN_EDGE, _STEPS = 30, 600, 6, 10
+_ROUNDS, _FEWEST_WALKS, _WALKS_AN_EDGE, _STEPS = 60, 600, 6, 10
 _VOTES_AHEAD, _FEWEST_VOTES, _MOST_VOTES = 3, 6, 64
-_DEPARTURES_A_ROUND, _WITNESSES, _REPEATED = 100, 8, 2 / 3
+_DEPARTURES_A_ROUND, _WITNESSES = 100, 8
+_REPEATED = 1 / 3
+"""The share of a state's other prefixes that must depart too. It may be a wrong merge itself."""
+_SURE, _MORE, _FAR_MORE = 0.99, 0.1, 0.25
 
 
-def learn(states: States, rng: np.random.Generator) -> Automaton:
-    """Close, test and mend, until a round of fresh walks changes nothing."""
+def learn(states: States, rng: np.random.Generator) -> tuple[Automaton, Sample]:
+    """Close, test and mend, until a round of fresh walks changes nothing. Gives the smallest
+    form of the best automaton, and the walks that tested it.
+
+    States that only stand for slips remove few departures. So more states are kept only if they
+    halve the departures, and the search ends once twice as many have failed to.
+    """
+    best, fewest = None, np.inf
     for _ in range(_ROUNDS):
         states.close()
         states.reassign()
         automaton = states.automaton()
-        sample = covering_sample(automaton, states, rng)
+        sample, smallest = _covering_sample(automaton, states, rng), automaton.minimal()
+        trust = sample.on_track * states.trust[: sample.asked.shape[1]]
+        rate, size = (sample.departs * trust).sum() / trust.sum(), len(smallest.table)
+        if best is None or rate <= (fewest if size <= len(best[0].table) else fewest / 2):
+            best, fewest = (smallest, sample), rate
+        elif size > 2 * len(best[0].table) + DEPTH:
+            break
         if not (_vote(states, automaton, sample) or _split(states, automaton, sample)):
             break
-    states.close()
-    return states.automaton().minimal()
+    return best or (smallest, sample)
 
 
-def covering_sample(automaton: Automaton, states: States, rng: np.random.Generator) -> Sample:
+def _covering_sample(automaton: Automaton, states: States, rng: np.random.Generator) -> Sample:
     """Short walks from every start and every state."""
     starts = [(start,) for start in range(len(automaton.starts))]
     beginnings = list(dict.fromkeys([*starts, *automaton.shortest.values()]))
@@ -76,7 +91,7 @@ def _vote_on_moves(states: States, automaton: Automaton, sample: Sample) -> bool
     visits = np.bincount(visited, minlength=len(automaton.table))
     against = np.zeros(automaton.allowed.shape)
     np.add.at(against, visited, sample.said[sample.on_track] != automaton.allowed[visited])
-    outvoted = (against > _REPEATED * visits[:, None]) & (visits[:, None] >= _FEWEST_VOTES)
+    outvoted = (against > 2 / 3 * visits[:, None]) & (visits[:, None] >= _FEWEST_VOTES)
     for state in np.flatnonzero(outvoted.any(axis=1)):
         states.allowed[state], changed = states.allowed[state] ^ outvoted[state], True
     return changed
@@ -84,7 +99,12 @@ def _vote_on_moves(states: States, automaton: Automaton, sample: Sample) -> bool
 
 def _split(states: States, automaton: Automaton, sample: Sample) -> bool:
     """Follow each departure back to the edge that leads to the wrong state, and mend that."""
-    faults = dict(_faulty_edges(states, automaton, sample))
+    faults = {
+        edge: suffix
+        for edge, suffix in dict(_faulty_edges(states, automaton, sample)).items()
+        if states.trust[len(states.prefix(edge) + suffix) - 1] > _SURE
+        or _excess(sample, edge, len(suffix)) > _FAR_MORE
+    }
     others = _other_prefixes(sample, {state for state, _ in faults})
     horizon, columns = states.oracle.horizon, automaton.allowed.shape[1]
     trials = {
@@ -103,15 +123,22 @@ def _split(states: States, automaton: Automaton, sample: Sample) -> bool:
     for edge, some in trials.items():
         first, *witnesses = (next(margins)[:columns] > 0 for _ in some)
         if sum((own == first).all() for own in witnesses) >= _REPEATED * len(witnesses):
-            may_add = edge[0] != NONE or _stands_out(sample, edge[1], len(faults[edge]))
+            # A start has no other prefix to repeat its departure.
+            may_add = edge[0] != NONE or _excess(sample, edge, len(faults[edge])) > _MORE
             changed |= _mend(states, edge, faults[edge], may_add=may_add)
     return changed
 
 
-def _stands_out(sample: Sample, start: int, moves: int) -> bool:
-    """A start has no other prefix, so its walks must depart early far more often than others'."""
-    early, own = sample.departs[:, : moves + 1].any(axis=1), sample.numbers[:, 0] == start
-    return not own.all() and early[own].mean() > 0.1 + 10 * early[~own].mean()
+def _excess(sample: Sample, edge: Edge, moves: int) -> float:
+    """How often the model departs within so many moves of the edge, less thrice that of others."""
+    soon = np.pad(sample.departs, ((0, 0), (0, moves)))
+    soon = np.lib.stride_tricks.sliding_window_view(soon, moves + 1, axis=1).any(axis=2)
+    before = np.pad(sample.states[:, :-1], ((0, 0), (1, 0)), constant_values=NONE)
+    own = (before == edge[0]) & (sample.numbers == edge[1]) & sample.on_track
+    others = sample.on_track & ~own & own.any(axis=0)
+    # The model slips more on later steps, so each visit is set against others at its step.
+    usual = (soon & others).sum(axis=0) / np.maximum(others.sum(axis=0), 1)
+    return soon[own].mean() - 3 * usual[np.nonzero(own)[1]].mean() if own.any() else 0.0
 
 
 def _faulty_edges(
@@ -120,7 +147,7 @@ def _faulty_edges(
     """After Rivest and Schapire: the last edge of a departure such that the state's own prefix,
     that edge and the rest of the moves depart too. The rest is kept short, since it has only to
     tell two states apart, and a model slips more on a long one."""
-    longest = max(DEPTH, len(automaton.partitions) + 1)
+    longest = max(DEPTH, len(automaton.partitions) + 2)
     if not (prefixes := sample.first(sample.departs)):
         return
     chosen = prefixes[:: 1 + len(prefixes) // max(_DEPARTURES_A_ROUND, len(automaton.table))]
@@ -150,7 +177,7 @@ def _other_prefixes(sample: Sample, wanted: set[int]) -> dict[int, list[Prefix]]
     return {state: list(found[state]) for state in wanted}
 
 
-def _mend(states: States, edge: Edge, suffix: Prefix, *, may_add: bool) -> bool:
+def _mend(states: States, edge: Edge, suffix: Prefix, *, may_add: bool = True) -> bool:
     """Lead an edge to a state that agrees with it on this suffix and its earlier ones, which may
     be a new state. That state's own edge on the suffix's first move is then suspect in turn."""
     prefix, old = states.prefix(edge), states.targets[edge]
@@ -172,7 +199,7 @@ def _mend(states: States, edge: Edge, suffix: Prefix, *, may_add: bool) -> bool:
         states.lead(rival, new if goes else old)
     states.close()
     if suffix and (onward := (new, suffix[0])) in states.targets:
-        _mend(states, onward, suffix[1:], may_add=True)
+        _mend(states, onward, suffix[1:])
     return True
 
 

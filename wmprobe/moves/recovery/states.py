@@ -19,9 +19,14 @@ Edge = tuple[int, int]
 
 DEPTH = 5
 _TRACES, _PREFIXES_AT_ONCE = 12, 128
+_WEIGHTS = np.array([4, 2, 1, 1, 1])
+"""Of a difference after each move of a trace. An early one is seldom a slip."""
 TOLERANCE = 0.3
 """The share of traces that may differ within a state, since a model also slips. What differs more
 rarely is left to counterexamples."""
+_DISTRUSTED = 0.1
+"""A difference counts for nothing at lengths where the model is unclear this often. Otherwise each
+slip would become a state, whose successors are longer and slip more."""
 
 
 class Traces(NamedTuple):
@@ -40,6 +45,10 @@ class States:
     ) -> None:
         self.oracle, self._most, self._with_ends = oracle, most, with_ends
         self._liking = rng.random((_TRACES, DEPTH, len(oracle.labels)))
+        unclear = np.maximum.accumulate(oracle.unclear) - oracle.unclear[:2].mean()
+        trust = (1 - unclear / _DISTRUSTED).clip(0, 1)
+        self.trust = np.pad(trust, (0, oracle.horizon + DEPTH), "edge")
+        """By the moves so far: how far a difference counts, from 0 to 1."""
         self.prefixes: list[Prefix] = []
         self.allowed: list[np.ndarray] = []
         self.targets: dict[Edge, int] = {}
@@ -103,9 +112,10 @@ class States:
         return len(self.prefixes) - 1
 
     def distances(self, prefix: Prefix) -> np.ndarray:
-        """To each state: the share of traces on which the two clearly differ. Of equals, the state
-        whose traces go the same way for longest is nearer."""
-        found, own = np.ones(len(self.prefixes)), self._traces[prefix]
+        """To each state: the share of traces on which the two clearly differ, weighted by depth and
+        trust. Of equals, the state whose traces go the same way for longest is nearer."""
+        own, trust = self._traces[prefix], self.trust[len(prefix) - 1 :][: DEPTH + 1]
+        found = np.full(len(self.prefixes), trust[0] * _WEIGHTS[0] + 0.02)
         if self._stacked is None:
             return found
         _, allowed, refused = (part[: len(found), 0, 0] for part in self._stacked)
@@ -114,7 +124,7 @@ class States:
         moves, allowed, refused = (part[alike] for part in self._stacked)
         together = np.logical_and.accumulate(moves == own.moves, axis=-1)
         differ = ((allowed & own.refused) | (refused & own.allowed))[:, :, 1:].any(axis=-1)
-        found[alike] = (differ & together).any(axis=-1).mean(axis=-1)
+        found[alike] = ((differ & together) * trust[1:] * _WEIGHTS).max(axis=-1).mean(axis=-1)
         found[alike] += 0.01 * (1 - together.mean(axis=(1, 2)))
         return found
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from wmprobe import stats
 from wmprobe.errors import UserError, require_choice, require_positive
-from wmprobe.families import by_task
+from wmprobe.families import by_task, on_a_graph
 from wmprobe.models.loading import as_subject
 from wmprobe.models.subject import Subject
 from wmprobe.paths.coherence.judge import Judge
@@ -97,7 +97,7 @@ def coherence(
         raise UserError(f"width may be at most {MOST_WIDTH:,}, not {width:,}. Lower it.")
     if not 0 < threshold <= 1:
         raise UserError(f"threshold must be above 0 and at most 1, not {threshold}.")
-    ckpt = ckpt if graph is None else ckpt.on(graph, seed=seed)
+    ckpt = on_a_graph(ckpt if graph is None else ckpt.on(graph, seed=seed), seed=seed)
     bench = coherence_trials(ckpt, split, trials, np.random.default_rng([seed, 0]))
     found = bench.trials
 

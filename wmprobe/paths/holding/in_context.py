@@ -30,7 +30,9 @@ def in_context(subject: Subject, *, seed: int) -> pd.DataFrame:
     read = listed.read(subject)
     surface, lens = read.pop(EMBEDDING).mean(), listed.answered(subject).mean()
     before = listed.read(twin) if (twin := subject.untrained) else {}
-    reads = Trials(read, subject.units(steps[edge.row].prompt.query for edge in listed.asked))
+    reads = Trials(
+        read, subject.units(steps[edge.row % len(steps)].prompt.query for edge in listed.asked)
+    )
     unmoved = picks_rival(subject, rewirings)
     evidence = Evidence(
         reads=reads,

@@ -18,6 +18,8 @@ _NAMES = 24
 _KEPT_ON = 3
 """The tokens on which an edge is looked for: its second node's last, and those that follow."""
 _EDGES_A_PROMPT = 16
+_DEALS = 2
+"""Each prompt is read under so many namings, since few of its edges can be asked about."""
 
 _Name = tuple[int, ...]
 
@@ -38,14 +40,14 @@ class ListedEdges:
     answer."""
 
     def __init__(self, subject: Subject, steps: list[Step], rng: np.random.Generator) -> None:
-        self.steps = steps if subject.own_examples else _dealt(subject, steps, rng)
+        self.steps = steps if subject.own_examples else _dealt(subject, steps * _DEALS, rng)
         self.asked: list[_Edge] = []
         self._fitted: list[_Edge] = []
         self._subject, self._rng = subject, rng
         self._names: list[dict[Node, _Name]] = []
         self._held_out: dict[frozenset[_Name], bool] = {}
-        self._places = np.zeros((len(steps), _EDGES_A_PROMPT, _KEPT_ON), dtype=int)
-        for row in range(len(steps)):
+        self._places = np.zeros((len(self.steps), _EDGES_A_PROMPT, _KEPT_ON), dtype=int)
+        for row in range(len(self.steps)):
             self._add(row)
 
     def _add(self, row: int) -> None:

@@ -31,6 +31,11 @@ def sentences(found: Sequence[Findings]) -> list[str]:
 def _sentence(own: Findings, row: pd.Series) -> str:
     share = percent(row.accuracy, row.ci_low, row.ci_high)
     text = f"The {own.words} finds a right path for {share} of {row.queries:,.0f} test queries."
+    if 0 < row.tail_queries < row.queries:
+        text += (
+            f" It finds {percent(row.tail_accuracy)} of the {row.tail_queries:,.0f} that are tails "
+            f"of training walks, and {percent(row.novel_accuracy)} of the others."
+        )
     if "against_rules" in own.tables:
         hard = own.tables["against_rules"].set_index("queries").loc[HARD]
         text += f" The best rule with no model finds {percent(row.best_walker)}."
