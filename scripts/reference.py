@@ -34,16 +34,19 @@ THEIR_NAMES = """\
 zero-shot one `M_b`. Its `gt_e` are the missing edges, and its `pr_e` the invented ones.
 """
 TOPICS = {
-    "Graphs": "read_graph sample_connected relabel_by_degree",
+    "Graphs": "read_graph write_graph sample_connected relabel_by_degree transitions World "
+    "named_world",
     "Models": "train load wrap import_model load_pretrained export generate Config",
-    "Subjects": "Subject Checkpoint Template PromptFormat Written Reply",
-    "Whole jobs": "run run_seeds run_pretrained report load_results run_study",
-    "Behaviour": "reconstruct reconstruction diagnose diagnosis_sentence coherence implied_map "
-    "unshown_edges lookup_demonstrations",
-    "The graph inside": "probe probe_sweep readout beyond_table logit_lens project edit make_edit "
-    "emergence overlap walk_geometry intervene lookup",
+    "Subjects": "Subject Checkpoint Template PromptFormat Written PathReply Query is_reachable",
+    "Whole jobs": "run run_seeds run_pretrained report load_results",
+    "Studies": "run_study Study Cell Settings read_result",
+    "Behaviour": "reconstruct reconstruction recover diagnose diagnosis_sentence explain mistakes "
+    "Explanation coherence exact_solver implied_map unshown_edges lookup_demonstrations",
+    "The graph inside": "locate_graph probe probe_sweep ProbeExamples Labels readout beyond_table "
+    "logit_lens project edit make_edit emergence overlap walk_geometry intervene lookup",
     "Patching and circuits": "counterfactual_pairs patch patch_edges knock_out edge_place "
-    "find_circuit ablate_heads circuit show_circuit align_variables search_order",
+    "keeping_sentence find_circuit ablate_heads circuit show_circuit align_variables search_order "
+    "crossings",
     "Attention": "show_attention head_scores attention_by_edge",
     "On your own tokens": "cache_activations probe_model patch_model knock_out_model "
     "attention_patterns attention_by_span show_model_attention score_connections patch_paths "

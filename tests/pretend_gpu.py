@@ -9,7 +9,8 @@ from unittest import mock
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, _pop_mode_temporarily
+from transformers import PreTrainedModel
 
 DEVICE = torch.device("mps")
 _MAY_MIX = {"copy_", "view_as", "expand_as", "grad", "_has_compatible_shallow_copy_type"}
@@ -79,12 +80,19 @@ def _parameter(cls, data=None, requires_grad=True, *, new=torch.nn.Parameter.__n
     return _placed(new(cls, data, requires_grad), _there(data))
 
 
+def _loaded(cls, *args, load=PreTrainedModel.from_pretrained.__func__, **options):
+    """Loading is on the CPU. Under the stand-in it would leave rotary angles uninitialised."""
+    with _pop_mode_temporarily():
+        return load(cls, *args, **options)
+
+
 @contextmanager
 def pretend_gpu():
     """Within the block, the device that this gives exists."""
     with (
         mock.patch("torch.backends.mps.is_available", return_value=True),
         mock.patch("torch.nn.Parameter.__new__", _parameter),
+        mock.patch.object(PreTrainedModel, "from_pretrained", classmethod(_loaded)),
         _Mode(),
     ):
         yield DEVICE.type

@@ -9,6 +9,7 @@ import networkx as nx
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 from wmprobe.graphs.attributes import (
     LABELS,
@@ -40,6 +41,7 @@ class Transitions:
     table: np.ndarray
 
 
+@checked
 def transitions(graph: nx.Graph) -> Transitions:
     """The moves of :func:`with_moves` as a table, with nodes in the graph's order.
 

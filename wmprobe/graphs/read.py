@@ -10,6 +10,7 @@ from typing import Any
 import networkx as nx
 from pydantic import NonNegativeInt
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 from wmprobe.graphs.datasets import NAMES, read_data_set
 from wmprobe.graphs.files.recognise import read_file
@@ -33,6 +34,7 @@ class _Choices(Settings):
     seed: NonNegativeInt
 
 
+@checked
 def read_graph(
     source: Any,
     *,

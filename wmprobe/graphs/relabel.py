@@ -4,10 +4,12 @@ from collections.abc import Hashable
 
 import networkx as nx
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 from wmprobe.graphs.objects import require_graph
 
 
+@checked
 def relabel_by_degree(graph: nx.Graph, like: nx.Graph) -> nx.Graph:
     """Give a graph another's node names, by degree rank.
 

@@ -9,11 +9,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 from wmprobe.graphs.listing import Indices, Listing
 from wmprobe.graphs.objects import require_graph
 
 
+@checked
 def sample_connected(graph: nx.Graph, nodes: int, *, seed: int = 0) -> nx.Graph:
     """Take a breadth-first sample of a graph.
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import networkx as nx
 import pandas as pd
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 from wmprobe.graphs.attributes import LABELS
 from wmprobe.graphs.objects import require_graph
@@ -17,6 +18,7 @@ from wmprobe.graphs.tables.layout import OWN_HEADER
 from wmprobe.storage import csv_text, write_atomic
 
 
+@checked
 def write_graph(graph: nx.Graph, path: str | os.PathLike[str]) -> None:
     """Write a graph as CSV (``source,target,label``), GraphML or DOT, by the file's suffix.
 
@@ -26,6 +28,9 @@ def write_graph(graph: nx.Graph, path: str | os.PathLike[str]) -> None:
     Args:
         graph: A networkx graph, as ``read_graph`` gives.
         path: A file ending in ``.csv``, ``.graphml``, ``.dot`` or ``.gv``. It is replaced.
+
+    Returns:
+        Nothing.
     """
     writer = graph_writer(path)
     require_graph(graph=graph)

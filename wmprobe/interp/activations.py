@@ -11,6 +11,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_positive
 from wmprobe.models.decoding import equal_lengths
 from wmprobe.models.runners import AnyModel, Shape, as_runner
@@ -67,6 +68,7 @@ def parse_sites(sites: str | Sequence[str], shape: Shape) -> list[str]:
 
 
 @torch.no_grad()
+@checked
 def cache_activations(
     model: AnyModel,
     tokens: Tokens,

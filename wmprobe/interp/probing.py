@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice
 from wmprobe.interp.activations import Layers, Positions, cache_activations, tokens_at
 from wmprobe.interp.classifiers import BilinearProbe, linear_probe
@@ -22,6 +23,7 @@ Kind = Literal["linear", "bilinear", "regression"]
 
 
 @drawn
+@checked
 def probe_model(
     model: AnyModel,
     tokens: Tokens,

@@ -10,6 +10,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 from wmprobe.interp.activations import Layers, parse_layers
 from wmprobe.interp.linear_probe import prompt_groups
@@ -23,6 +24,7 @@ from wmprobe.stats import means
 
 
 @torch.no_grad()
+@checked
 def attention_patterns(
     model: AnyModel,
     tokens: Sequence[int] | Tokens,
@@ -50,6 +52,7 @@ def attention_patterns(
 
 
 @drawn
+@checked
 def attention_by_span(
     model: AnyModel,
     tokens: Tokens,
@@ -124,6 +127,7 @@ def _summed(
 
 
 @drawn
+@checked
 def knock_out_model(
     model: AnyModel,
     tokens: Tokens,

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice
 from wmprobe.interp.activations import Layers, parse_layers, parse_sites
 from wmprobe.interp.effects import Gap
@@ -30,6 +31,7 @@ DIRECTIONS, METHODS = get_args(Direction), get_args(Method)
 
 @drawn
 @torch.inference_mode(False)
+@checked
 def patch_model(
     model: AnyModel,
     clean: Tokens,

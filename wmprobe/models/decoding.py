@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_positive
 from wmprobe.models.runners import AnyModel, Decoder, as_runner, is_runnable
 from wmprobe.models.runners import Forward as Forward
@@ -31,6 +32,7 @@ def equal_lengths(
 
 
 @torch.no_grad()
+@checked
 def generate(
     forward: AnyModel | Forward,
     prompts: Tokens,

@@ -4,12 +4,14 @@ import os
 from os import PathLike
 from pathlib import Path
 
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, UserError
 from wmprobe.models import adapter
 from wmprobe.models.devices import choose_device
 from wmprobe.models.importing import huggingface, pretrained
 
 
+@checked
 def load_pretrained(name: str | PathLike[str], *, device: str = "cpu") -> adapter.TransformerModel:
     """Load a Hugging Face model into TransformerLens.
 

@@ -10,6 +10,7 @@ import torch
 from matplotlib.figure import Figure
 
 from wmprobe.analysis import Analysis, in_words
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 from wmprobe.families import PATH_TASKS
 from wmprobe.graphs.source import Node
@@ -34,6 +35,7 @@ from wmprobe.views.style import (
 
 
 @drawn
+@checked
 def logit_lens(
     ckpt: Subject | str | PathLike[str],
     query: Sequence[Any] | None = None,

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from wmprobe.analysis import Analysis
+from wmprobe.arguments import checked
 from wmprobe.paths.diagnosis.measure import path_sentence
 from wmprobe.reporting import catalogue
 from wmprobe.verdicts import QUESTIONS, Answer, Share
@@ -102,6 +103,7 @@ def in_brief(table: pd.DataFrame) -> pd.DataFrame:
     return wide.rename_axis(columns=None).reset_index()
 
 
+@checked
 def diagnosis_sentence(table: pd.DataFrame, *, name: str = "model") -> str:
     """Say in words where a model takes the graph from.
 

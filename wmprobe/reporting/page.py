@@ -10,6 +10,7 @@ import pandas as pd
 
 from wmprobe.activity import counted, shown_as
 from wmprobe.analysis import Analysis, Tables
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice
 from wmprobe.families import with_states
 from wmprobe.models.loading import as_subject, load
@@ -41,6 +42,7 @@ class Report:
         return self.analyses[self.analyses["status"] == FAILED]
 
 
+@checked
 def report(
     subjects: Given | Sequence[Given] | Mapping[str, Given],
     *,

@@ -11,6 +11,7 @@ import torch
 
 from wmprobe.activity import counted
 from wmprobe.analysis import Analysis, Tables
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 from wmprobe.models.subject import Subject
 from wmprobe.reporting import catalogue
@@ -108,6 +109,7 @@ def read_results(folder: Path) -> Results:
     return results
 
 
+@checked
 def load_results(folder: str | PathLike[str]) -> dict[str, pd.DataFrame]:
     """Read the tables that a job stored, exactly as they were computed.
 

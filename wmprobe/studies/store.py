@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from wmprobe import __version__
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 from wmprobe.storage import LOCK_NAME, as_path, read_versioned, write_atomic, write_versioned
 from wmprobe.stored_tables import from_columns, to_columns
@@ -106,6 +107,7 @@ class Store:
         write_versioned(self._result(cell), "study-cell", RESULT_VERSION, body)
 
 
+@checked
 def read_result(path: str | Path) -> CellResult:
     """Open a finished cell of a study.
 

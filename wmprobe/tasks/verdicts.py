@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wmprobe.arguments import checked
 from wmprobe.graphs.source import Edge, Node
 
 VERDICTS = (
@@ -73,6 +74,7 @@ def _fronts(query: Query, truth: Successors) -> list[set[Node]]:
     return fronts
 
 
+@checked
 def is_reachable(query: Query, truth: Successors) -> bool:
     """Is there a walk of exactly the query's length?
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice
 from wmprobe.graphs.worlds.othello import Othello
 from wmprobe.graphs.worlds.world import World
@@ -128,6 +129,7 @@ def as_world(source: object) -> World | None:
     return source if isinstance(source, World) else None
 
 
+@checked
 def named_world(name: str) -> World:
     """One of the worlds that ship with wmprobe, as an object whose rules you can call or replace.
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from wmprobe.arguments import checked
 from wmprobe.errors import require_positive
 from wmprobe.graphs.source import Node
 from wmprobe.interp.activations import Layers, parse_layers
@@ -45,6 +46,7 @@ def _standing(prompt: PathPrompt, answer: list[int]) -> list[tuple[Node, Node | 
 
 
 @drawn
+@checked
 def attention_by_edge(
     ckpt: Subject | str | PathLike[str],
     query: Sequence[Any],
@@ -119,6 +121,7 @@ _READINGS = (
 
 
 @drawn
+@checked
 def head_scores(
     ckpt: Subject | str | PathLike[str],
     *,

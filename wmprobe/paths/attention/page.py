@@ -12,6 +12,7 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, UserError
 from wmprobe.interp.activations import Layers, parse_layers
 from wmprobe.interp.span_attention import attention_patterns
@@ -72,6 +73,7 @@ class AttentionPage:
         return str(frame.format(self.html))
 
 
+@checked
 def show_attention(
     ckpt: Subject | str | PathLike[str],
     query: Sequence[Any] | None = None,
@@ -125,6 +127,7 @@ def show_attention(
     return AttentionPage(f"Attention on {ckpt.source.name}", [told], sections, scores, edges)
 
 
+@checked
 def show_model_attention(
     model: adapter.TransformerModel,
     tokens: Any,

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from wmprobe import stats
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice, require_positive
 from wmprobe.families import by_task, on_a_graph
 from wmprobe.models.loading import as_subject
@@ -49,6 +50,7 @@ class Bench:
 
 
 @drawn
+@checked
 def coherence(
     ckpt: Subject | str | PathLike[str],
     *,

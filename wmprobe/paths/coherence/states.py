@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from wmprobe.arguments import checked
 from wmprobe.models.decoding import equal_lengths
 from wmprobe.models.subject import Subject
 from wmprobe.tasks.answers import truths
@@ -130,6 +131,7 @@ Predictor = Callable[[Sequence[Prefix]], np.ndarray]
 """Next-token probabilities, ``[prefix, d_vocab]``."""
 
 
+@checked
 def exact_solver(prefixes: Sequence[Prefix]) -> np.ndarray:
     """The ``predictor`` for ``coherence`` that passes every test: it knows the graph.
 

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import pandas as pd
 
+from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, require_choice, require_positive
 from wmprobe.models.loading import as_subject
 from wmprobe.models.subject import Subject
@@ -34,6 +35,7 @@ def require_context(ckpt: Subject, doing: str) -> None:
         )
 
 
+@checked
 def counterfactual_pairs(
     ckpt: Subject | str | PathLike[str],
     *,
@@ -77,6 +79,7 @@ def counterfactual_pairs(
 
 
 @drawn
+@checked
 def edge_place(ckpt: Subject | str | PathLike[str]) -> pd.DataFrame:
     """Find the tokens on which a model keeps a listed edge: those from which its answer reads it.
 

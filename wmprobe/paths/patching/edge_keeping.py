@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from wmprobe.arguments import checked
 from wmprobe.interp.effects import Gap
 from wmprobe.interp.tracing import logit_differences
 from wmprobe.models.subject import Subject
@@ -65,6 +66,7 @@ def later_offsets(table: pd.DataFrame) -> tuple[int, ...]:
     return tuple(sorted({int(n) for n in table.loc[table["kept"], "offset"].dropna() if n > 1}))
 
 
+@checked
 def keeping_sentence(table: pd.DataFrame) -> str:
     """Say in words on which tokens a model keeps a listed edge.
 

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import torch
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice
 from wmprobe.interp.activations import Layers
 from wmprobe.interp.span_attention import knock_out_model
@@ -26,6 +27,7 @@ Pairs = int | Sequence[Pair]
 
 
 @drawn
+@checked
 def patch(
     ckpt: Subject | str | PathLike[str],
     *,
@@ -113,6 +115,7 @@ def _as_pairs(ckpt: Subject, pairs: Pairs, **drawing: Any) -> list[Pair]:
 
 
 @drawn
+@checked
 def patch_edges(
     ckpt: Subject | str | PathLike[str],
     pair: Pair,
@@ -163,6 +166,7 @@ def patch_edges(
 
 
 @drawn
+@checked
 def knock_out(
     ckpt: Subject | str | PathLike[str],
     *,

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import connected_components, laplacian
 
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError
 
 _FEWEST_NODES = 4
@@ -55,6 +56,7 @@ class Spectrum:
         return np.linalg.svd(states[self.nodes].T @ self.vectors, full_matrices=False)[0][:, :2]
 
 
+@checked
 def overlap(states: ArrayLike, adjacency: ArrayLike) -> tuple[float, float]:
     """How far are some vectors laid out like a graph?
 

@@ -13,6 +13,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
 from wmprobe import stats
+from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice
 from wmprobe.families import by_task
 from wmprobe.models.loading import as_subject
@@ -41,6 +42,7 @@ class Projection(Result):
     they are of the principal components, whatever the method, and the same in both rows."""
 
 
+@checked
 def project(
     ckpt: Subject | str | PathLike[str],
     *,

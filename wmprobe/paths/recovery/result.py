@@ -19,7 +19,8 @@ from wmprobe.views.automaton_drawing import draw_automaton
 from wmprobe.views.results import error_line
 from wmprobe.views.style import BLUE, GREY, drawing, draws, legend, panels
 
-MAX_STATES, SECONDS = 1000, 60.0
+MAX_STATES = 1000
+SECONDS = 60.0
 _KEEPS_ITS_PLACE = 0.98
 _BAND = ["length", "length_to", "steps"]
 _COLUMNS = [*_BAND, "states", "transitions", "fidelity", "ci_low", "ci_high", "ngram"]
