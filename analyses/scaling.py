@@ -74,7 +74,7 @@ def pretrained(grows: str) -> Work:
     }
     subject = wrap("openai-community/gpt2", **keys, check=False)
     sizes: dict[str, Any] = {"walks": 2, "length": 100}
-    return lambda size: reconstruct(subject, **sizes | {grows: size})
+    return lambda size: reconstruct(subject, **{**sizes, grows: size})
 
 
 CASES: dict[str, tuple[Callable[[], Work], int]] = {

@@ -69,6 +69,7 @@ def bridged_patching_race(scale: float, *, name: str, edges: int = 9) -> Race:
     theirs = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     prompts = lookups(model.tokenizer, max(2, round(4 * scale)), edges)
     pairs, width = np.shape(prompts[0])
+    clean, corrupted, answers = map(torch.tensor, prompts)
     places = torch.arange(1, width).split(3)
     spans = {str(edge): own for edge, own in enumerate(places)}
     masks = torch.stack([torch.isin(torch.arange(width), own) for own in places])
@@ -76,7 +77,7 @@ def bridged_patching_race(scale: float, *, name: str, edges: int = 9) -> Race:
         f"resid_pre at each of {edges} edges and the query, in each layer of {name}: "
         f"{len(spans) * model.cfg.n_layers} cells, {pairs} pairs of {width} tokens",
         ours=lambda: wmprobe.patch_model(model, *prompts, spans=spans)["logits"].to_numpy(),
-        peer=lambda: sweep_from_each_layer(theirs, *map(torch.tensor, prompts), masks),
+        peer=lambda: sweep_from_each_layer(theirs, clean, corrupted, answers, masks),
         # Pythia's attention scores are so large that float32 rounds its logits by this much.
         check=partial(np.testing.assert_allclose, atol=2e-2),
     )

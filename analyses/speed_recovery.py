@@ -149,14 +149,15 @@ def main(
     rows = []
     for seed in map(int, seeds.split(",")):
         out = folder.with_name(f"{folder.name}-{seed}")
-        model, row = wmprobe.load(out) if out.exists() else trained(graph, seed, out), {}
+        model = wmprobe.load(out) if out.exists() else trained(graph, seed, out)
+        row: dict[str, Any] = {"seed": seed}
         for name, learn in (("recover", by_recover), ("search", by_search), ("l_star", by_l_star)):
             start = time.process_time()
             row |= {
                 name: learn(model) == true_size(model),
                 f"{name}_s": time.process_time() - start,
             }
-        rows.append({"seed": seed} | row)
+        rows.append(row)
     print(pd.DataFrame(rows).round(2).to_string(index=False))
 
 

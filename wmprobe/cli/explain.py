@@ -36,7 +36,9 @@ def explain(
 
     model = shared.load()
     if typed := typed_query(model, query):
-        one = measure.explain(model, (*typed, graph_number), split=split, seed=shared.seed)
+        one = measure.explain(
+            model, (*typed, graph_number), split=as_choice(split), seed=shared.seed
+        )
         return Found(getattr(one, shown), drawn=one, verdict=one.sentence)
     wrong = measure.mistakes(model, queries=queries, split=as_choice(split), seed=shared.seed)
     causes = measure.by_cause(model, wrong, shared.seed)

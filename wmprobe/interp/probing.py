@@ -104,7 +104,7 @@ def _one_each(labels: Any, count: int) -> list[Any]:
         raise UserError(f"The labels have shape {tuple(shape)}. Give one, or one row, a prompt.")
     if not isinstance(labels, Iterable) or isinstance(labels, str | Mapping | Set):
         raise UserError(f"The labels are a list or an array, not a {type(labels).__name__}.")
-    listed = [_plain(label) for label in (labels.tolist() if shape else labels)]
+    listed = [_plain(label) for label in getattr(labels, "tolist", lambda: labels)()]
     if len(listed) != count:
         raise UserError(f"There are {count} prompts but {len(listed)} labels.")
     return listed

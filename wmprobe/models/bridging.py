@@ -100,7 +100,7 @@ def plain_linears(model: adapter.TransformerModel) -> list[torch.nn.Linear]:
 @contextmanager
 def fastest_products(linears: Iterable[torch.nn.Linear]) -> Iterator[None]:
     """For the block, these layers use the machine's faster matrix product."""
-    product = choose_linear()
+    product: Any = choose_linear()
     with ExitStack() as stack:
         for part in linears if product is not torch.nn.functional.linear else ():
             if "forward" not in vars(part):

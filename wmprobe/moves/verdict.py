@@ -55,15 +55,8 @@ def verdicts(own: Findings) -> dict[str, Answer]:
         elif not whole:
             word, sentence = "a part", "It tracks its hidden node, but often loses it."
         said = "Moving its state to another node there makes its move legal at that node."
-        figures = (
-            "follows the edit",
-            edit.success,
-            edit.ci_low,
-            edit.ci_high,
-            "best control",
-            null,
-        )
-        where = Answer(f"from layer {edit.layer}", *figures, said)
+        moved = ("follows the edit", edit.success, edit.ci_low, edit.ci_high, "best control")
+        where = Answer(f"from layer {edit.layer}", *moved, null, said)
     figures = ("node read", probe.accuracy, probe.ci_low, probe.ci_high, "best control")
     return found | {HOLDS: Answer(word, *figures, max(floor, probe.lens), sentence), WHERE: where}
 

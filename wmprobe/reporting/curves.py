@@ -67,6 +67,10 @@ def _probe(target: Any, subject: Subject, *, seed: int) -> pd.DataFrame:
     return lines(table).assign(series=[f"layer {layer}" for layer in table["layer"]])
 
 
+def _coherence(subject: Subject, *, seed: int) -> pd.DataFrame:
+    return coherence(subject, trials=200, width=4, untrained=False, seed=seed)
+
+
 def _edit(subject: Subject, *, seed: int) -> pd.DataFrame:
     found = edit(subject, 10, seed=seed) if subject.data.asks_paths else edit(subject, seed=seed)
     table = found.summary
@@ -80,7 +84,7 @@ MEASURES: Mapping[str, Measure] = {
     "accuracy": _accuracy,
     "diagnosis": _diagnosis,
     "readout": _readout,
-    "coherence": partial(coherence, trials=200, width=4, untrained=False),
+    "coherence": _coherence,
     "edit": _edit,
     **{f"probe:{name}": partial(_probe, name) for name in (*TARGETS, "node", "legal_moves")},
 }

@@ -10,7 +10,6 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from matplotlib.transforms import offset_copy
 
@@ -63,13 +62,14 @@ def _panel(axis: Axes, table: pd.DataFrame, title: str) -> None:
     runs = table.groupby("model")["run"].nunique().max()
     if runs > 1 or shown["ci_low"].notna().any():
         band_name = f"range of {runs} runs" if runs > 1 else "95% interval"
-        keys[band_name] = Patch(color=ink(), alpha=0.2, linewidth=0)
+        keys[band_name] = Line2D([], [], color=ink(), alpha=0.2, linewidth=7)
     _step_axis(axis, np.unique(table["step"]))
     if shown["value"].between(0, 1).all() and shown["value"].max() > 0.2:
         axis.set_ylim(-0.03, 1.03)
     cut = f" ({_MOST_SERIES} of {len(ends)})" if len(ends) > _MOST_SERIES else ""
     axis.set(xlabel="training step", title=title + cut)
-    below = offset_copy(axis.transAxes, axis.figure, y=-3 * rcParams["font.size"], units="points")
+    figure: Any = axis.figure
+    below = offset_copy(axis.transAxes, figure, y=-3 * rcParams["font.size"], units="points")
     place: dict[str, Any] = {
         "loc": "upper center",
         "bbox_to_anchor": (0.5, 0),

@@ -19,7 +19,8 @@ from wmprobe.storage.files import (
 )
 from wmprobe.storage.kinds import KINDS, KindName
 
-LOCK_NAME, DRAFT_NAME = ".lock", ".replacement"
+LOCK_NAME = ".lock"
+DRAFT_NAME = ".replacement"
 LEDGER_NAME, _LEDGER_VERSION = ".wmprobe-files", 1
 _HEADER = re.compile(rb'"format":\s*"wmprobe\.')
 

@@ -32,7 +32,8 @@ def draw_automaton(axis: Axes, graph: nx.DiGraph, start: Node | None = None) -> 
         lines = [(places[u], places[v]) for u, v in graph.edges if u in places and v in places]
         axis.add_collection(LineCollection(lines, colors=BLUE, linewidths=0.6))
         colours = [ORANGE if node == start else ink() for node in places]
-        axis.scatter(*np.array(list(places.values())).T, s=min(16, 900 / len(places)), c=colours)
+        x, y = np.array(list(places.values())).T
+        axis.scatter(x, y, s=min(16, 900 / len(places)), c=colours)
         return
     names, radius = distinct_labels(nodes, 6), min(0.2, 1.6 / len(nodes))
     circles = {}
@@ -41,7 +42,7 @@ def draw_automaton(axis: Axes, graph: nx.DiGraph, start: Node | None = None) -> 
         circles[node] = axis.add_patch(Circle(tuple(place), radius, fill=False, color=colour))
         if graph.nodes[node].get("may_end"):
             axis.add_patch(Circle(tuple(place), 0.82 * radius, fill=False, color=colour))
-        axis.text(*place, names[node], ha="center", va="center", size="small")
+        axis.annotate(names[node], tuple(place), ha="center", va="center", size="small")
     for u, v, labels in graph.edges(data=LABELS, default=()):
         arrow = {"arrowstyle": "-|>", "color": BLUE, "shrinkA": 0, "shrinkB": 0}
         if u == v:
@@ -57,5 +58,5 @@ def draw_automaton(axis: Axes, graph: nx.DiGraph, start: Node | None = None) -> 
         axis.annotate("", ends[1], ends[0], arrowprops=arrow)
         box = {"facecolor": axis.get_facecolor(), "edgecolor": "none", "pad": 0.5}
         text = literal(", ".join(labels), 12)
-        axis.text(*middle, text, ha="center", va="center", size="small", color=BLUE, bbox=box)
+        axis.annotate(text, middle, ha="center", va="center", size="small", color=BLUE, bbox=box)
     axis.set(xlim=(-1.65, 1.65), ylim=(-1.65, 1.65))

@@ -107,10 +107,10 @@ def node_swaps(subject: Subject, *, seed: int = 0) -> pd.DataFrame:
         raise NotApplicableError("The walks pass no two nodes with different neighbours.")
     routes = {"nothing": (own, own, 0), "the current node": (other, other, 0)}
 
-    def carried(*route: Trials | int) -> float:
-        return float(np.nanmean(_follows(runner, *route, choosing)))  # type: ignore[arg-type]
+    def carried(tokens: Trials, heads: Trials, layers: int) -> float:
+        return float(np.nanmean(_follows(runner, tokens, heads, layers, choosing)))
 
-    half = np.mean([carried(*route) for route in routes.values()])
+    half = sum(carried(*route) for route in routes.values()) / len(routes)
     if carried(other, own, layers) >= half:
         routes[_NO_HEADS] = other, own, layers
     else:

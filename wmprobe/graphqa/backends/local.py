@@ -202,5 +202,5 @@ def draw(logits: Tensor, sampling: Sampling, generator: torch.Generator) -> int:
     if sampling.temperature == 0:
         return int(logits.argmax())
     scaled = (logits - logits.max()).double()[None] / sampling.temperature
-    nucleus = TopPLogitsWarper(sampling.top_p)(None, scaled)  # type: ignore[arg-type]
+    nucleus = TopPLogitsWarper(sampling.top_p)(None, scaled)
     return int(torch.multinomial(nucleus.softmax(-1), 1, generator=generator))

@@ -1,5 +1,6 @@
 """An automaton as tables, and random walks on it with what a model says along them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -30,7 +31,9 @@ class Automaton:
     def shortest(self) -> dict[int, Prefix]:
         """A shortest prefix of each state that the starts lead to, nearest first."""
         found: dict[int, Prefix] = {}
-        waiting = [(state, (start,)) for start, state in enumerate(self.starts.tolist())]
+        waiting: list[tuple[int, Prefix]] = [
+            (own, (n,)) for n, own in enumerate(self.starts.tolist())
+        ]
         for state, prefix in waiting:
             if state >= 0 and state not in found:
                 found[state] = prefix
@@ -56,14 +59,14 @@ class Automaton:
         ends = None if self.ends is None else self.ends[kept]
         return type(self)(table, number[part[self.starts]], ends)
 
-    def states_along(self, prefixes: list[Prefix]) -> tuple[np.ndarray, np.ndarray]:
+    def states_along(self, prefixes: Sequence[Prefix]) -> tuple[np.ndarray, np.ndarray]:
         """``[prefix, step]``: the prefixes themselves, and their states. Both end in NONE."""
         width = max(map(len, prefixes))
         numbers = np.array([own + (NONE,) * (width - len(own)) for own in prefixes])
         return numbers, follow(self.table, self.starts[numbers[:, 0]], numbers[:, 1:]).nodes
 
     def walks(
-        self, beginnings: list[Prefix], steps: int, horizon: int, rng: np.random.Generator
+        self, beginnings: Sequence[Prefix], steps: int, horizon: int, rng: np.random.Generator
     ) -> list[Prefix]:
         """Each beginning, with up to so many more legal moves, all equally likely."""
         states = self.states_along(beginnings)[1]
@@ -78,7 +81,7 @@ class Automaton:
 def conflicts(margins: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     """Whether the model clearly says otherwise than ``allowed`` in any of its last columns."""
     own = margins[..., : allowed.shape[-1]]
-    return np.where(allowed, own < -CLEAR, own > CLEAR).any(axis=-1)
+    return np.asarray(np.where(allowed, own < -CLEAR, own > CLEAR).any(axis=-1))
 
 
 class Sample:

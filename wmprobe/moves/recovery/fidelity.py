@@ -28,7 +28,11 @@ def by_length(automaton: Automaton, sample: Sample, others: Sample, seed: int) -
     grams, rows, width = list(_ngram_hits(automaton, sample, others)), [], sample.asked.shape[1]
     for band in length_bands(width):
         where = sample.asked & np.isin(np.arange(width), band)
-        row = {"length": band[0], "length_to": band[-1], "steps": int(where.sum())}
+        row: dict[str, float] = {
+            "length": band[0],
+            "length_to": band[-1],
+            "steps": int(where.sum()),
+        }
         row |= columns("fidelity", share_of_steps(sample.agrees, where, seed))
         rows.append(row | {"ngram": max(hits[where].mean() for hits in grams)})
     return pd.DataFrame(rows)
@@ -59,7 +63,7 @@ def _ngram_hits(automaton: Automaton, sample: Sample, others: Sample) -> Iterato
         key, kind = np.divmod(pairs[np.argsort(counts, kind="stable")], kinds.max() + 1)
         commonest = np.full(keys.max() + 1, -1)
         commonest[key] = kind  # The last one written, which is the commonest, stays.
-        own = commonest[keys[len(others.asked) :, : truth.shape[1]]]
+        own = commonest[keys[len(others.asked) :, : sample.asked.shape[1]]]
         guesses = np.where(own >= 0, own, guesses)
         yield guesses == truth
 
@@ -84,8 +88,8 @@ def departures(automaton: Automaton, oracle: Oracle, sample: Sample) -> list[Pre
 
 def _all_short(automaton: Automaton, horizon: int) -> list[Prefix]:
     """Every legal sequence, up to the greatest length at which they are still few."""
-    level = [((start,), state) for start, state in enumerate(automaton.starts.tolist())]
-    onward, ended = [list(enumerate(row)) for row in automaton.table.tolist()], []
+    level: list[tuple[Prefix, int]] = [((n,), s) for n, s in enumerate(automaton.starts.tolist())]
+    onward, ended = [list(enumerate(row)) for row in automaton.table.tolist()], list[Prefix]()
     for _ in range(horizon):
         longer = [((*own, a), to) for own, state in level for a, to in onward[state] if to >= 0]
         if len(longer) + len(ended) > _LISTED:

@@ -157,7 +157,7 @@ def _against_truth(automaton: Automaton, oracle: Oracle, subject: Subject) -> pd
     true, column = automaton_of(subject.source), {a: n for n, a in enumerate(oracle.labels)}
     table = np.full((len(true.table), len(column)), NONE)
     table[:, [column[label] for label in true.labels]] = true.table
-    prefixes = {start: (number,) for number, start in enumerate(oracle.starts)}
+    prefixes: dict[Node, Prefix] = {start: (n,) for n, start in enumerate(oracle.starts)}
     if not oracle.names_starts:
         moves = routes(subject.source, subject.start)
         prefixes = {node: (0, *(column[m.label] for m in own)) for node, own in moves.items()}

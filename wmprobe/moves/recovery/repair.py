@@ -131,8 +131,8 @@ def _split(states: States, automaton: Automaton, sample: Sample) -> bool:
 
 def _excess(sample: Sample, edge: Edge, moves: int) -> float:
     """How often the model departs within so many moves of the edge, less thrice that of others."""
-    soon = np.pad(sample.departs, ((0, 0), (0, moves)))
-    soon = np.lib.stride_tricks.sliding_window_view(soon, moves + 1, axis=1).any(axis=2)
+    padded = np.pad(sample.departs, ((0, 0), (0, moves)))
+    soon = np.lib.stride_tricks.sliding_window_view(padded, moves + 1, axis=1).max(axis=2)
     before = np.pad(sample.states[:, :-1], ((0, 0), (1, 0)), constant_values=NONE)
     own = (before == edge[0]) & (sample.numbers == edge[1]) & sample.on_track
     others = sample.on_track & ~own & own.any(axis=0)

@@ -132,7 +132,7 @@ class States:
         edges = [(NONE, start) for start in range(len(self.oracle.starts))]
         if self.allowed:
             legal = np.array(self.allowed)[:, : len(self.oracle.labels)]
-            edges += map(tuple, np.argwhere(legal).tolist())
+            edges += [(state, move) for state, move in np.argwhere(legal).tolist()]
         return [edge for edge in edges if edge not in self.targets]
 
     def _trace(self, prefixes: list[Prefix]) -> None:

@@ -6,7 +6,7 @@ from functools import cache, partial
 from itertools import pairwise
 from math import nan
 from os import PathLike
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,6 @@ from wmprobe.tasks.formats.base import Context
 from wmprobe.tasks.splits import SplitName
 from wmprobe.tasks.verdicts import Query
 
-Model = Subject | str | PathLike[str]
 _SURVEYED = 300
 """The queries from which a model's habits are taken, where one answer is explained."""
 
@@ -67,10 +66,6 @@ class Explanation(Result):
     heads: pd.DataFrame
 
 
-@overload
-def explain(ckpt: Model, query: None = None, **options: Any) -> pd.DataFrame: ...
-@overload
-def explain(ckpt: Model, query: Any, **options: Any) -> Explanation: ...
 @checked
 def explain(
     ckpt: Subject | str | PathLike[str],
@@ -80,7 +75,7 @@ def explain(
     queries: int = 2000,
     split: SplitName = "test",
     seed: int = 0,
-) -> pd.DataFrame | Explanation:
+) -> Any:
     """Why are a model's answers wrong? Or, given a query, why is this answer what it is?
 
     A cause is guessed from the answer and from short questions about its edges. It is then tested:

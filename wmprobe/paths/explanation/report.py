@@ -1,6 +1,6 @@
 """Explanations as figures, and the causes of wrong answers in a report."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -42,6 +42,7 @@ def draw_explanation(
     steps: pd.DataFrame, edges: pd.DataFrame, heads: pd.DataFrame, lens: pd.DataFrame, step: int
 ) -> Figure:
     """From ``explain`` with a query. Blue helps the right token, and red misleads."""
+    parts: list[tuple[Callable[[Axes, pd.DataFrame], None], pd.DataFrame]]
     parts = [(partial(_margins, step=step), steps), (_edges, edges), (_lens, lens), (_heads, heads)]
     parts = [(draw, table) for draw, table in parts if len(table)]
     figure, axes = panels(2, count=len(parts), size=(4.2, 3.3), shrinks=False)

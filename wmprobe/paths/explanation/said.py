@@ -73,7 +73,7 @@ class Said:
         answers = self._right_answers
         if not answers and self.prompt.format.no_path is None:
             return [set()]
-        written = [self.prompt.answer_tokens(walk) for walk in answers or [None]]
+        written = list(map(self.prompt.answer_tokens, answers)) or [self.prompt.answer_tokens(None)]
         found = []
         for place, token in enumerate(self.tokens):
             if not (written := [tokens for tokens in written if len(tokens) > place]):

@@ -72,8 +72,8 @@ def ablate_heads(
         raise UserError(f"controls must be 0 or more, not {controls}.")
     chosen, rng = parse_heads(heads, ckpt), np.random.default_rng(seed)
     if isinstance(queries, int | np.integer):
-        require_positive(queries=queries)
-        prompts = path_prompts(ckpt, split, queries, rng)
+        require_positive(queries=int(queries))
+        prompts = path_prompts(ckpt, split, int(queries), rng)
     elif not (prompts := ckpt.prompts(queries)):
         raise UserError("queries is empty. Name at least one, or give a number.")
     examples = path_prompts(ckpt, "validation", 64, rng)

@@ -75,10 +75,10 @@ class ListedEdges:
             if not held_out((first, second)):
                 self._fitted.append(_Edge(row, column, first))
             elif {first, second} not in answering:
-                earlier = (context[place][order][0] for place in rng.permutation(index))
+                earlier = ([*context[place]][order][0] for place in rng.permutation(index))
                 for rival in earlier:
                     joined = second in truth.get(rival, ()) or rival in truth.get(second, ())
-                    false = (rival, second)[order]
+                    false = (rival, second) if order.step == 1 else (second, rival)
                     if rival != second and not joined and self._may_list(false) and held_out(false):
                         self.asked.append(_Edge(row, column, first, rival))
                         break

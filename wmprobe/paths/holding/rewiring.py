@@ -39,7 +39,8 @@ def rewiring_for(subject: Subject, step: Step, rng: np.random.Generator) -> Rewi
     for clean, firsts, beginnings in candidates(subject, step, rng):
         context, order = list(clean.context or ()), as_written(clean)
         for place, first in firsts.items():
-            context[place] = (first, context[place][order][1])[order]
+            u, v = [first, [*context[place]][order][1]][order]
+            context[place] = u, v
         rewired = replace(clean, context=context)
         for walked in beginnings if subject.is_example(clean.query, context) else ():
             before, after = (clean.task.legal(p.query, walked, p.truth) for p in (clean, rewired))

@@ -33,12 +33,12 @@ def compare(
     paths, hard = answers["reachable"].to_numpy(), answers["hard"].to_numpy()
     right, rows = answers["right"].to_numpy(), []
     for kind, chosen in ((ALL, paths | ~paths), (WITH_PATH, paths), (NO_PATH, ~paths)):
-        asked = [prompts[row] for row in np.flatnonzero(chosen)]
+        asked = [prompts[row] for row in np.flatnonzero(chosen).tolist()]
         rows.append(_row(rivals, kind, asked, right[chosen], scores[chosen]))
     easy = np.random.default_rng(rivals.seed).permutation(np.flatnonzero(paths & ~hard))[:_ENOUGH]
     more = rivals.more_hard(prompts, _ENOUGH - hard.sum()) if ask else []
     for kind, places, further in ((EASY, easy, []), (HARD, np.flatnonzero(hard), more)):
-        asked = [*(prompts[row] for row in places), *further]
+        asked = [*(prompts[row] for row in places.tolist()), *further]
         hits = np.append(right[places], ask(further) if ask and further else [])
         rows.append(_row(rivals, kind, asked, hits, rivals.others(asked)))
     return pd.DataFrame(rows, columns=[*_COLUMNS, *_GAIN])

@@ -128,7 +128,8 @@ def _case(
 ) -> Case:
     expected = {SOLVES: solves} if solves else {}
     expected |= {SOURCE: (source,)} if source else {}
-    build = partial(acting, policy, **{"context": "decoy"} | data)
+    data.setdefault("context", "decoy")
+    build = partial(acting, policy, **data)
     return Case(name=name, kind=kind, about=about, build=build, expected=expected, graph=graph)
 
 

@@ -113,7 +113,7 @@ def _rewired(source: GraphSource, seed: int) -> Subject:
 
 def _twice_the_edges(source: GraphSource, seed: int) -> Subject:
     graph = source.graphs[0].copy()
-    absent = sorted(nx.non_edges(graph), key=lambda edge: sorted(map(source.number.get, edge)))
+    absent = sorted(nx.non_edges(graph), key=lambda edge: sorted(source.number[n] for n in edge))
     chosen = np.random.default_rng(seed).permutation(len(absent))[: len(graph.edges)]
     graph.add_edges_from(absent[index] for index in chosen)
     return _zero_shot(source, seed).on(graph, align="names")

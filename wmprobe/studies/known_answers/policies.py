@@ -51,7 +51,7 @@ def acting(
 ) -> Subject:
     """A subject that answers by a policy, and keeps its names. ``trained_on`` is the number of
     walks in a made-up record of training, and ``data`` sets fields of its ``DataConfig``."""
-    config = DataConfig(**{"held_out_queries": 100} | data)
+    config = DataConfig(held_out_queries=100).updated(data)
     task_data = build_task_data(source, config, seed=seed)
     words, first = len(task_data.vocabulary), task_data.vocabulary.first_name
 

@@ -55,14 +55,14 @@ class _Planting:
 
     def look_back(
         self, layer: int, index: int, back: int, idle: Tensor, rest: int = 0
-    ) -> list[Tensor]:
+    ) -> tuple[Tensor, Tensor]:
         """A head that attends ``back`` tokens back, or to the position ``rest`` wherever one of the
         dimensions ``idle`` is set. It returns its values and its output, for the caller to fill."""
         q, k, v, o = self.head(layer, index)
         places = len(self.place)
         q[self.place[back:], range(places - back)] = k[self.place, range(places)] = 1
         q[idle, -1], k[self.place[rest], -1] = 2, 1
-        return [v, o]
+        return v, o
 
     def carry(self, v: Tensor, o: Tensor, into: Tensor, size: float = 1) -> None:
         """Make a head write the name that it attends to."""

@@ -31,7 +31,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 
 def walk_world(graph: Any, **data: Any) -> TaskData:
-    config = DataConfig(**{"task": "walk", "max_length": 48} | data)
+    config = DataConfig(task="walk", max_length=48).updated(data)
     return rollout_world(as_source(graph, fresh=False), config, seed=0)
 
 

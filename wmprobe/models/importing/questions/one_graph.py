@@ -71,7 +71,7 @@ class GraphQuestions(Questions):
     def _lines(self) -> dict[str, list[Line] | None]:
         """The lines of ``trained_on`` and ``test``, where they are text."""
         found = {key: self.read(key, self._numbers) for key in ("trained_on", "test")}
-        return {key: lines and list(lines) for key, lines in found.items()}
+        return {key: None if lines is None else list(lines) for key, lines in found.items()}
 
     def _require_own_edges(self, lines: list[Line]) -> None:
         """A few listed edges may be made up, for a query that has no path."""

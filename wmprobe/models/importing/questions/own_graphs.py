@@ -80,7 +80,7 @@ class ExampleQuestions(Questions):
     @cached_property
     def _examples(self) -> dict[str, list[_Example]]:
         """The first lines of each file. A test prompt that training has anywhere is left out."""
-        test, trained = list(islice(self._read("test"), MAX_EXAMPLES + 1)), []
+        test, trained = list(islice(self._read("test"), MAX_EXAMPLES + 1)), list[Any]()
         if len(test) > MAX_EXAMPLES:
             test.pop()
             self.assumed.append(f"The first {MAX_EXAMPLES:,} lines of test are asked.")
@@ -165,7 +165,7 @@ class ExampleQuestions(Questions):
         least = self.given.queries.get("min_length", 1)
         most = self.given.queries.get("max_length", MAX_PATH_LENGTH)
         DataConfig(min_length=least, max_length=most)
-        kept, unjoined = [], []
+        kept, unjoined = list[Any](), list[Any]()
         for own in examples:
             length = self._length(own)
             if not self._paths.solvable(own.query, self.template.truth(own.line.edges)):
@@ -231,7 +231,7 @@ def _require_same_tokens(template: Template, example: _Example, names: Names) ->
     line = example.line
     with suppress(UnknownWordError):
         theirs = template.tokenizer.encode(template.tokenizer.accented(line.text.strip()))[0][1:-1]
-        answer = None if line.answer is None else line.answer or [example.query.source]
+        answer = None if line.answer is None else [*line.answer] or [str(example.query.source)]
         ours = template.whole(example.query, line.edges, answer, names)
         if not any(ours[at : at + len(theirs)] == theirs for at in range(len(ours))):
             raise UserError(

@@ -101,7 +101,7 @@ class SequenceQuestions(Questions):
         room = (runner.shape.n_ctx - len(template.opening)) // each - farthest
         usual = source.game.survey.length if isinstance(source, WorldSource) else STEPS_OF_A_WALK
         longest = max(1, min(room, max(map(len, sequences), default=usual)))
-        config = DataConfig(**{"task": "moves", "max_length": longest} | self.given.queries)
+        config = DataConfig(task="moves", max_length=longest).updated(self.given.queries)
         known = [[tokens[move] for move in own[:longest] if move in tokens] for own in sequences]
         padded = [[*own, *[NONE] * (longest - len(own))] for own in known[:MAX_SEQUENCES]]
         table = np.array(padded, dtype=np.int64).reshape(-1, longest)
