@@ -46,7 +46,7 @@ def run(
     overwrite: Overwrite = False,
     device: Device = "auto",
     workers: Annotated[
-        int | None, typer.Option(min=1, help="Models trained at once. Default: one a core.")
+        int | None, typer.Option(min=1, help="Models trained at once. Default: all, on a CPU.")
     ] = None,
     as_json: Json = False,
     task: TaskName = None,

@@ -115,7 +115,9 @@ class Job:
         require_positive(workers=1 if workers is None else workers)
         self._graph, self._reading = DEFAULT_GRAPH if graph is None else graph, reading
         self._device, self._progress = choose_device(device), progress
-        self._workers = workers or (usable_cores() if self._device.type == "cpu" else 1)
+        # Three processes on two cores keep both busy to the end, and two would not.
+        side_by_side = self._device.type == "cpu" and usable_cores() > 1
+        self._workers = workers or (len(MODELS) if side_by_side else 1)
         chosen = merged(chosen_settings(config), {} if task is None else {"data": {"task": task}})
         self._chosen = with_task_of(graph, chosen)
         self._seeds = seeds_in(self._chosen | ({} if seed is None else {"seed": seed}))

@@ -48,8 +48,8 @@ def distinct_labels(names: Iterable[Name], limit: int = 24) -> dict[Name, str]:
 def add_fallback_fonts(figure: FigureBase) -> None:
     """Give each text the installed fonts that its letters need, after its own."""
     for text in figure.findobj(Text):
-        needed = [_family_with(letter) for letter in text.get_text() if not letter.isascii()]
-        text.set_fontfamily([*dict.fromkeys([*text.get_fontfamily(), *filter(None, needed)])])
+        if needed := [_family_with(letter) for letter in text.get_text() if not letter.isascii()]:
+            text.set_fontfamily([*dict.fromkeys([*text.get_fontfamily(), *filter(None, needed)])])
 
 
 def _drawable(text: object) -> str:
