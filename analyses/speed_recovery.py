@@ -21,7 +21,9 @@ from wmprobe.moves.recovery.measure import find_automaton
 from wmprobe.paths.recovery.result import MAX_STATES
 from wmprobe.tasks.rollouts.moves import automaton_of
 
-_WALKS, _STEPS, _SECONDS = 600, 10, 60.0
+_WALKS, _SECONDS = 600, 60.0
+_STEPS = 6
+"""Longer test walks give L* suffixes that soon pass the model's window."""
 _BEGIN, _DEAD = "begin", "dead"
 Word = tuple[tuple[str, int], ...]
 """Letters such as ``("start", 3)`` and ``("move", 0)``."""

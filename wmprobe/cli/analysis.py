@@ -73,7 +73,8 @@ def analysis(command: Callable[..., Found]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        shared = Shared(**{name: arguments.pop(name) for name in flags})
+        given = {name: arguments.pop(name) for name in flags}
+        shared = Shared(**{"ckpt": arguments.get("ckpt")} | given)
         files = _checked_files(shared, inputs=list(arguments.values()))
         with stdout_reserved(), shown_as(command.__name__):
             found = command(shared=shared, **arguments)
@@ -87,7 +88,7 @@ def analysis(command: Callable[..., Found]) -> Callable[..., None]:
         if "plot" in files:
             _draw(files["plot"], shared.plot, found.table if found.drawn is None else found.drawn)
 
-    set_parameters(run, [flags["ckpt"], *own.values(), *list(flags.values())[1:]])
+    set_parameters(run, list(({"ckpt": (flags | own)["ckpt"]} | own | flags).values()))
     return run
 
 

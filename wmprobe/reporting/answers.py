@@ -1,6 +1,6 @@
 """The verdicts of a report: four questions a model, each with a word, a figure and its control."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from wmprobe.analysis import Analysis
-from wmprobe.arguments import checked
 from wmprobe.paths.diagnosis.measure import path_sentence
-from wmprobe.reporting import catalogue
 from wmprobe.verdicts import QUESTIONS, Answer, Share
 from wmprobe.views.findings import Findings
 from wmprobe.views.style import BLUE, GREY, ink, literal, panels
@@ -47,11 +45,6 @@ def tabulated(verdicts: Iterable[Verdict]) -> pd.DataFrame:
         for each in verdicts
     ]
     return pd.DataFrame(rows, columns=["checkpoint", "question", *_COLUMNS])
-
-
-def answer_table(found: Sequence[Findings]) -> pd.DataFrame:
-    """The verdicts of every declared analysis, :func:`tabulated`."""
-    return tabulated(v for own in found for v in verdicts_of(own, catalogue.analyses().values()))
 
 
 def bars_of(answer: Answer) -> list[tuple[Share, bool]]:
@@ -91,19 +84,6 @@ def in_words(table: pd.DataFrame) -> str:
     return "\n".join(lines)
 
 
-def in_brief(table: pd.DataFrame) -> pd.DataFrame:
-    """For a terminal: a row a model, with each word, its figure and its control."""
-
-    def cell(row: pd.Series) -> str:
-        figures = [f"{n:.2f}" for n in (row.value, row.control_value) if pd.notna(n)]
-        return f"{row.word} ({' vs '.join(figures)})" if figures else row.word or "-"
-
-    cells = table.assign(cell=[cell(row) for _, row in table.iterrows()])
-    wide = cells.pivot_table("cell", "checkpoint", "question", aggfunc="first", sort=False)
-    return wide.rename_axis(columns=None).reset_index()
-
-
-@checked
 def diagnosis_sentence(table: pd.DataFrame, *, name: str = "model") -> str:
     """Say in words where a model takes the graph from.
 

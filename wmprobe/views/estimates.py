@@ -24,7 +24,7 @@ from wmprobe.views.style import (
 CONTROLS = (
     *("untrained", "shuffled", "surface", "random", "nothing", "chance", "baseline", "control"),
     *("uniform", "majority", "edge_count", "copy", "best_walker", "blind_walker", "counter"),
-    *("recency", "frequency", "walked_paths"),
+    *("recency", "frequency", "walked_paths", "best_rule", "best_control", "lens", "last_three"),
 )
 """Columns that hold a control of a table's estimate, on its scale."""
 MOST_ROWS = 30

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from wmprobe import stats
+from wmprobe.activity import counted
 from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, UserError
 from wmprobe.models.loading import as_subject
@@ -159,7 +160,7 @@ def intervene(
     def each(work: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         nonlocal done
         found = []
-        for item in items:
+        for item in counted(items, "pass"):
             found.append(work(item))
             done += 1
             if on_progress:

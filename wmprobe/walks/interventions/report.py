@@ -1,6 +1,6 @@
 """Layout against copying, as a figure and in a report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -88,11 +88,8 @@ def _intervention_blocks(found: Sequence[Findings]) -> list[Block]:
     return [*blocks, *missing(found, "interventions")]
 
 
-OnProgress = Callable[[int, int], None]
-
-
-def _measure(subject: Subject, *, seed: int, on_progress: OnProgress | None = None) -> Tables:
-    found = intervene(subject, seed=seed, on_progress=on_progress)
+def _measure(subject: Subject, *, seed: int) -> Tables:
+    found = intervene(subject, seed=seed)
     return {"interventions": found.ablations, "swaps": found.swaps, "copying_heads": found.heads}
 
 

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from wmprobe import stats
+from wmprobe.activity import counted
 from wmprobe.arguments import checked
 from wmprobe.errors import NotApplicableError, require_positive
 from wmprobe.graphqa.ask_scores import accuracy, paired_gain
@@ -111,7 +112,7 @@ def lookup_demonstrations(
     row: dict[str, Any]
     bare = replies(conditions[0])
     chance = np.mean([1 / len(query.graph.edges) for query in asked])
-    for done, condition in enumerate(conditions, 1):
+    for done, condition in enumerate(counted(conditions, "condition"), 1):
         try:
             row = _scored(replies(condition) if done > 1 else bare, bare, seed) | {"chance": chance}
             struck = condition.demonstrations * (condition.graph == "same")
