@@ -25,7 +25,8 @@ class Findings:
     @property
     def words(self) -> str:
         """The subject in a sentence, after "the"."""
-        return MODEL_WORDS.get(self.label, f"model {self.label}")
+        plain = self.label if self.label.endswith("model") else f"model {self.label}"
+        return MODEL_WORDS.get(self.label, plain)
 
     @property
     def heading(self) -> Markup:

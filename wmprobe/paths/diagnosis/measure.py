@@ -256,11 +256,10 @@ def path_sentence(table: pd.DataFrame, *, name: str) -> str:
     if not tried["true_context"]:
         found = f"it takes no context, and finds {share('emptied_recalls')} of paths"
         return f"The {name} {_PHRASES[word]}: {found}."
-    rest = (
-        f", {share('follows_weights')} the graph and {share('follows_neither')} neither"
-        if tried["follows_weights"]
-        else "; it has no way to recall the graph"
-    )
+    if not tried["follows_weights"]:
+        found = f"{share('follows_context')} of its answers follow the context"
+        return f"The {name} {_PHRASES[word]}: {found}, and it has no way to recall the graph."
+    rest = f", {share('follows_weights')} the graph and {share('follows_neither')} neither"
     return (
         f"The {name} {_PHRASES[word]}. Where context and training graph disagree, "
         f"{share('follows_context')} of its answers follow the context{rest}."

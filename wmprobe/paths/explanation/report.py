@@ -10,8 +10,10 @@ from matplotlib.figure import Figure
 
 from wmprobe.analysis import Analysis
 from wmprobe.families import PATH_TASKS
+from wmprobe.graphs.source import Node
 from wmprobe.paths.context_drawing import draw_edges, edge_layout
 from wmprobe.paths.explanation.measure import explain
+from wmprobe.tasks.verdicts import Query
 from wmprobe.views.circuit_figures import worded_heatmap
 from wmprobe.views.findings import Findings, for_each, having
 from wmprobe.views.labels import distinct_labels
@@ -36,16 +38,21 @@ def draw_causes(tables: Tables) -> Figure:
     return figure
 
 
-@draws("Explanation", "steps", "edges", "heads", "lens", "step")
+@draws("Explanation", "steps", "edges", "heads", "lens", "step", "query")
 @drawing
 def draw_explanation(
-    steps: pd.DataFrame, edges: pd.DataFrame, heads: pd.DataFrame, lens: pd.DataFrame, step: int
+    steps: pd.DataFrame,
+    edges: pd.DataFrame,
+    heads: pd.DataFrame,
+    lens: pd.DataFrame,
+    step: int,
+    query: Query,
 ) -> Figure:
     """From ``explain`` with a query. Blue helps the right token, and red misleads."""
     parts: list[tuple[Callable[[Axes, pd.DataFrame], None], pd.DataFrame]]
-    parts = [(partial(_margins, step=step), steps), (_edges, edges), (_lens, lens), (_heads, heads)]
-    parts = [(draw, table) for draw, table in parts if len(table)]
-    figure, axes = panels(2, count=len(parts), size=(4.2, 3.3), shrinks=False)
+    parts = [(partial(_edges, source=query.source), edges), (partial(_margins, step=step), steps)]
+    parts = [part for part in (*parts, (_lens, lens), (_heads, heads)) if len(part[1])]
+    figure, axes = panels(count=len(parts), size=(6.4, 2.7))
     for axis, (draw, table) in zip(axes, parts, strict=True):
         draw(axis, table)
     return figure
@@ -62,17 +69,18 @@ def _margins(axis: Axes, steps: pd.DataFrame, step: int) -> None:
     axis.set_title("The answer, token by token", fontsize="medium")
 
 
-def _edges(axis: Axes, table: pd.DataFrame) -> None:
+def _edges(axis: Axes, table: pd.DataFrame, source: Node) -> None:
     edges = list(zip(table["source"], table["target"], strict=True))
     effects = dict(zip(edges, table["effect"].astype(float).fillna(0), strict=True))
     scale = max(1e-9, *map(abs, effects.values()))
     walked = [edge for edge, own in zip(edges, table["walked"], strict=True) if own]
     layout, shown = edge_layout([effects], keep=walked)
     values = {edge: effects[edge] for edge in shown}
-    draw_edges(axis, layout, values, walked[0][0] if walked else None, walked, scale)
+    draw_edges(axis, layout, values, source, walked, scale)
+    axis.set_aspect("auto")
     axis.set_axis_off()
     title = "Effect of each edge" if table["effect"].notna().any() else "A right answer"
-    axis.set_title(f"{title}; its own is dashed" if walked else title, fontsize="medium")
+    axis.set_title(f"{title}; the model's walk is dashed" if walked else title, fontsize="medium")
 
 
 def _lens(axis: Axes, table: pd.DataFrame) -> None:

@@ -59,7 +59,7 @@ def _decided(rows: dict[str, pd.Series]) -> tuple[str, str]:
             return TOO_EASY, "It finds the paths, but so do simple rules with no model."
         return PARTLY_EASY, "It finds paths as simple rules do, but often misses that none exists."
     if not searches and hard.trials < FEWEST_HARD:
-        return NO_BETTER, "Simple rules do as well: this task is too easy to show a search."
+        return NO_BETTER, "Simple rules do at least as well: the task is too easy to show search."
     if not searches:
         return NO_BETTER, "Simple rules with no model find paths at least as well."
     if min(paths.accuracy, hard.accuracy) < SOLVED_AT:
