@@ -212,3 +212,10 @@ def test_the_graph_of_a_path_model_is_that_of_its_steps():
     )
     assert np.all(found.summary["fidelity"] > 0.8)
     assert wmprobe.recover(model.at(0)).graph is None
+
+
+@pytest.mark.pretrained
+def test_a_language_model_on_prose_has_none():
+    keys = {"task": "moves", "template": "He said that {answer}", "check": False}
+    model = wmprobe.wrap("distilbert/distilgpt2", moves=["the", "man", "was", "he"], **keys)
+    assert "no small automaton" in wmprobe.recover(model).sentence

@@ -9,7 +9,7 @@ from wmprobe.cli.analysis import Found, Shared, analysis
 from wmprobe.errors import require_choice
 
 _SHOWN = ["length", "length_to", "states", "transitions", "missing", "invented", "fidelity"]
-_SHOWN += ["ci_low", "ci_high", "ngram", "counterexample"]
+_SHOWN += ["ci_low", "ci_high", "ngram"]
 _WRONG_EDGES_SAID = 20
 
 
@@ -55,6 +55,11 @@ def recover(
             f"{edge.status}: {edge.source} -{edge.label or ''}-> {edge.target}"
             for edge in wrong.head(_WRONG_EDGES_SAID).itertuples()
         ] + ["For all of them, pass --table edges."] * (len(wrong) > _WRONG_EDGES_SAID)
+    for first in found.departures.head(int(table == "summary")).itertuples():
+        sets = (
+            f"it allows [{first.allowed}], not [{first.legal}]" if "legal" in first._fields else ""
+        )
+        notes.append(f"Shortest counterexample: {first.sequence}" + (sets and f". There {sets}."))
     if save_graph:
         write_graph(found.graph, target)
         notes.append(f"Graph: {save_graph}")

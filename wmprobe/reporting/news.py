@@ -28,7 +28,7 @@ def _accuracy(tables: Mapping[str, pd.DataFrame]) -> str | None:
     if "overall" not in tables:
         return None
     row = tables["overall"].iloc[0]
-    if pd.isna(rule := row.get("best_walker")):
+    if pd.isna(rule := row["best_walker"]):
         return None
     found = percent(row["accuracy"], row["ci_low"], row["ci_high"])
     return f"finds {found} of the test paths; the best rule with no model finds {percent(rule)}"

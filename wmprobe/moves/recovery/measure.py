@@ -77,6 +77,9 @@ def recover_automaton(
 def find_automaton(oracle: Oracle, most: int, rng: np.random.Generator) -> Automaton:
     """By the moves alone first. Where sequences may end tells states apart only if it is no matter
     of their length, as it is when training cut them off at random."""
+    prefers, allows = oracle.other_tokens(rng)
+    if prefers > _UNDECIDED:
+        raise NoAutomatonError(f"At {prefers:.0%} of its first steps its top token is no move.")
     if (unclear := oracle.unclear[:EARLY].mean()) > _UNDECIDED:
         raise NoAutomatonError(
             f"At {unclear:.0%} of its first steps it does not clearly allow or refuse every move."
@@ -84,7 +87,7 @@ def find_automaton(oracle: Oracle, most: int, rng: np.random.Generator) -> Autom
     automaton, sample = _learned(States(oracle, with_ends=False, most=most, rng=rng), rng)
     if automaton.table.max() < 0:
         raise NoAutomatonError("It allows no move at all.")
-    if len(automaton.table) == 1 and automaton.allowed.all() and oracle.allows_other_tokens():
+    if len(automaton.table) == 1 and automaton.allowed.all() and allows > _UNDECIDED:
         raise NoAutomatonError("It allows every move everywhere, and tokens that are no moves.")
     if not _ends_follow_states(sample):
         try:

@@ -79,21 +79,33 @@ class Oracle:
         self.unclear = (np.abs(margins) < CLEAR).any(axis=-1).sum(axis=0) / np.maximum(asked, 1)
 
     @torch.no_grad()
-    def allows_other_tokens(self) -> bool:
-        """Whether, at the first start, it allows a token that is neither a move nor an ending."""
-        logits = self._runner(torch.tensor(self._openings[:1]), start=-1)[0, 0].float().cpu()
-        allowed = logits - (0 if self._sigmoid else logits.max()) > self.threshold
-        allowed[[*self._spelt[:, 0], *self._endings]] = False
-        return bool(allowed.any())
+    def other_tokens(self, rng: np.random.Generator) -> tuple[float, float]:
+        """Over the first steps of its own walks: how often its top token is neither a move nor an
+        ending, and how often it allows such a token."""
+        starts = [(int(start),) for start in rng.integers(len(self.starts), size=8)]
+        moves = self.walk(starts, rng.random((len(starts), EARLY, len(self.labels))))[0].tolist()
+        walks = [(*s, *(m for m in own if m >= 0)) for s, own in zip(starts, moves, strict=True)]
+        found = []
+        for logits in (self._at_picks(t, n).float() for _, t, n in self._batches(walks, 0)):
+            top = logits.amax(dim=-1)
+            logits[..., [*self._spelt[:, 0].tolist(), *self._endings]] = -torch.inf
+            other = logits.amax(dim=-1)
+            allowed = other - (0 if self._sigmoid else top) > self.threshold
+            found.append(torch.stack([allowed & (other == top), allowed]).flatten(1).cpu())
+        best, allowed = torch.cat(found, dim=1).float().mean(dim=1)
+        return float(best), float(allowed)
+
+    def _at_picks(self, tokens: Tensor, moves: int) -> Tensor:
+        each = self._spelt.shape[1]
+        return self._runner(tokens, start=tokens.shape[1] - 1 - moves * each)[:, ::each]
 
     @torch.no_grad()
     def read(self, prefixes: Sequence[Prefix]) -> np.ndarray:
         """``[prefix, step, move + 1]``: before the first move, and after each."""
-        steps, each = max(map(len, prefixes)), self._spelt.shape[1]
+        steps = max(map(len, prefixes))
         found = np.full((len(prefixes), steps, len(self.labels) + 1), np.nan, dtype=np.float32)
         for rows, tokens, moves in self._batches(prefixes, 0):
-            logits = self._runner(tokens, start=tokens.shape[1] - 1 - moves * each)[:, ::each]
-            found[rows, : moves + 1] = self._margins(logits)
+            found[rows, : moves + 1] = self._margins(self._at_picks(tokens, moves))
         return found
 
     def last(self, prefixes: Sequence[Prefix]) -> np.ndarray:

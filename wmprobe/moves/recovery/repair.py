@@ -38,7 +38,7 @@ def learn(states: States, rng: np.random.Generator) -> tuple[Automaton, Sample]:
         automaton = states.automaton()
         sample, smallest = _covering_sample(automaton, states, rng), automaton.minimal()
         trust = sample.on_track * states.trust[: sample.asked.shape[1]]
-        rate, size = (sample.departs * trust).sum() / trust.sum(), len(smallest.table)
+        rate, size = (sample.departs * trust).sum() / max(trust.sum(), 1), len(smallest.table)
         if best is None or rate <= (fewest if size <= len(best[0].table) else fewest / 2):
             best, fewest = (smallest, sample), rate
         elif size > 2 * len(best[0].table) + DEPTH:

@@ -25,7 +25,7 @@ _SENTENCES = {
 
 def source(own: Findings) -> Answer:
     table = own.tables.get("diagnosis")
-    return Answer("not measured") if table is None or "null" not in table else sourcing(table)
+    return Answer("not measured") if table is None else sourcing(table)
 
 
 def sourcing(table: pd.DataFrame) -> Answer:

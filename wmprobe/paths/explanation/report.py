@@ -84,7 +84,7 @@ def _edges(axis: Axes, table: pd.DataFrame, source: Node) -> None:
 
 
 def _lens(axis: Axes, table: pd.DataFrame) -> None:
-    shown = distinct_labels(table["top"], 6)
+    shown = distinct_labels(table["top"], 10)
     cells = table.assign(words=table["top"].map(shown)).pivot(index="layer", columns="step")
     worded_heatmap(axis, cells["right"].astype(float), cells["words"])
     for text in axis.texts:
