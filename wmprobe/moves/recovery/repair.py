@@ -17,6 +17,7 @@ from wmprobe.tasks.rollouts.moves import advance
 from wmprobe.tasks.topology import NONE
 
 _ROUNDS, _FEWEST_WALKS, _WALKS_AN_EDGE, _STEPS = 60, 600, 6, 10
+_IDLE_ROUNDS = 3
 _VOTES_AHEAD, _FEWEST_VOTES, _MOST_VOTES = 3, 6, 64
 _DEPARTURES_A_ROUND, _WITNESSES = 100, 8
 _REPEATED = 1 / 3
@@ -31,7 +32,7 @@ def learn(states: States, rng: np.random.Generator) -> tuple[Automaton, Sample]:
     States that only stand for slips remove few departures. So more states are kept only if they
     halve the departures, and the search ends once twice as many have failed to.
     """
-    best, fewest = None, np.inf
+    best, fewest, idle = None, np.inf, 0
     for _ in range(_ROUNDS):
         states.close()
         states.reassign()
@@ -43,7 +44,10 @@ def learn(states: States, rng: np.random.Generator) -> tuple[Automaton, Sample]:
             best, fewest = (smallest, sample), rate
         elif size > 2 * len(best[0].table) + DEPTH:
             break
-        if not (_vote(states, automaton, sample) or _split(states, automaton, sample)):
+        changed = _vote(states, automaton, sample) or _split(states, automaton, sample, idle)
+        idle = 0 if changed else idle + 1
+        # If it is never unclear, its departures may be from states too mixed to repeat them.
+        if idle and (not rate or states.trust.min() < _SURE or idle == _IDLE_ROUNDS):
             break
     return best or (smallest, sample)
 
@@ -97,8 +101,9 @@ def _vote_on_moves(states: States, automaton: Automaton, sample: Sample) -> bool
     return changed
 
 
-def _split(states: States, automaton: Automaton, sample: Sample) -> bool:
-    """Follow each departure back to the edge that leads to the wrong state, and mend that."""
+def _split(states: States, automaton: Automaton, sample: Sample, idle: int) -> bool:
+    """Follow each departure back to the edge that leads to the wrong state, and mend that. After
+    ``idle`` rounds, it need not be repeated."""
     faults = {
         edge: suffix
         for edge, suffix in dict(_faulty_edges(states, automaton, sample)).items()
@@ -122,7 +127,7 @@ def _split(states: States, automaton: Automaton, sample: Sample) -> bool:
     changed = False
     for edge, some in trials.items():
         first, *witnesses = (next(margins)[:columns] > 0 for _ in some)
-        if sum((own == first).all() for own in witnesses) >= _REPEATED * len(witnesses):
+        if idle or sum((own == first).all() for own in witnesses) >= _REPEATED * len(witnesses):
             # A start has no other prefix to repeat its departure.
             may_add = edge[0] != NONE or _excess(sample, edge, len(faults[edge])) > _MORE
             changed |= _mend(states, edge, faults[edge], may_add=may_add)

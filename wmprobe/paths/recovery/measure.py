@@ -26,8 +26,8 @@ from wmprobe.paths.recovery.threshold import emptiest_threshold
 from wmprobe.tasks.prompts import PathPrompt
 from wmprobe.tasks.verdicts import Query
 
-_QUERIES, _FEWEST_TARGETS, _ROUNDS, _TESTED, _SHOWN = 20_000, 8, 3, 300, 20
-_FEWEST_VOTES, _FAITHFUL = 2, 0.5
+_QUERIES, _FEWEST_TARGETS, _TESTS_A_STEP, _TESTED, _SHOWN = 20_000, 8, 2, 300, 20
+_FAITHFUL = 0.5
 
 
 @by_task("max_states", "seconds")
@@ -97,23 +97,32 @@ def require_search(threshold: float | None, max_states: int, seconds: float) -> 
 def _steps(
     subject: Subject, level: float | None, rng: np.random.Generator
 ) -> tuple[set[tuple[int, int]], float]:
-    """The first steps that it allows towards several destinations, other than straight to one: a
-    model may jump there. Destinations are random at first, and then ones that its steps lead to."""
-    count = len(subject.source.nodes)
-    sources = np.repeat(np.arange(count), max(_FEWEST_TARGETS, _QUERIES // _ROUNDS // count))
-    lengths = rng.integers(subject.data.min_length, subject.data.max_length + 1, len(sources))
-    targets, votes, steps = rng.integers(count, size=len(sources)), set(), set[tuple[int, int]]()
-    for _ in range(_ROUNDS):
-        asked = np.unique(np.column_stack([sources, targets, lengths])[sources != targets], axis=0)
-        scores, chosen = _first_steps(subject, asked)
-        level = emptiest_threshold(scores) if level is None else level
-        for row, place in zip(*np.nonzero(scores > level), strict=True):
-            if chosen[row, place] != asked[row, 1]:
-                votes.add((asked[row, 0], chosen[row, place], asked[row, 1]))
-        pairs, voters = np.unique(np.reshape(list(votes), (-1, 3))[:, :2], False, False, True, 0)
-        steps = set(map(tuple, pairs[voters >= _FEWEST_VOTES].astype(int).tolist()))
-        targets = _walked(steps, sources, lengths, rng)
-    return steps, float(level or 0)
+    """Made to set out for random destinations, a model allows many first steps that are no edges.
+    So one counts only if it then takes it unforced, when asked for a short path that needs it."""
+    count, data = len(subject.source.nodes), subject.data
+    sources = np.repeat(np.arange(count), max(_FEWEST_TARGETS, _QUERIES // count))
+    lengths = rng.integers(data.min_length, data.max_length + 1, len(sources))
+    asked = np.column_stack([sources, rng.integers(count, size=len(sources)), lengths])
+    asked = np.unique(asked[asked[:, 0] != asked[:, 1]], axis=0)
+    scores, chosen = _first_steps(subject, asked)
+    level = emptiest_threshold(scores) if level is None else level
+    rows, places = np.nonzero((scores > level) & (chosen != asked[:, 1:2]))
+    allowed = np.unique(np.column_stack([asked[rows, 0], chosen[rows, places]]), axis=0)
+    allowed = allowed[rng.permutation(len(allowed))[:_QUERIES]]
+    # A model that cannot refuse would copy any query of one step.
+    direct = data.min_length == 1 and subject.format.no_path is not None
+    tests = [np.column_stack([allowed, np.ones(len(allowed), int)])] * direct
+    onward = np.full(len(allowed), min(max(data.min_length - 1, 1), data.max_length - 1))
+    for _ in range(_TESTS_A_STEP):
+        ends = _walked(set(map(tuple, allowed.tolist())), allowed[:, 1], onward, rng)
+        tests.append(np.column_stack([allowed[:, 0], ends, onward + 1])[ends != allowed[:, 1]])
+    asked = np.unique(np.concatenate(tests), axis=0)
+    number, steps = subject.source.number, set[tuple[int, int]]()
+    for (u, v, length), reply in zip(asked, subject.replies(_prompts(subject, asked)), strict=True):
+        path = [number.get(node, -1) for node in reply.path or ()]
+        if len(path) > 1 and (path[0], path[-1]) == (u, v) and (len(path) > 2 or length == 1):
+            steps |= {(path[0], path[1])} - {(u, -1)}
+    return steps, level
 
 
 @torch.no_grad()
@@ -140,7 +149,7 @@ def _walked(
 ) -> np.ndarray:
     """Where random walks by those steps end. One that meets a dead end stays there."""
     arcs, here = np.array(sorted(steps) or [(-1, -1)]), sources
-    for step in range(lengths.max()):
+    for step in range(lengths.max(initial=0)):
         first, after = (np.searchsorted(arcs[:, 0], here, side) for side in ("left", "right"))
         taken = (
             (first + rng.random(len(here)) * (after - first)).astype(int).clip(max=len(arcs) - 1)
