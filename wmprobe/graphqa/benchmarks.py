@@ -31,7 +31,7 @@ BENCHMARK_TASKS = {
 }
 _SCB_PER_GRAPH = 16
 _TRB_PER_GRAPH = 36
-_EASY_PER_TASK, _EASY_NODES = 6, (7, 8)
+_EASY_PER_TASK, EASY_NODES = 6, (7, 8)
 _FEWEST_NODES = 10
 
 _Named = Iterator[tuple[str, Problem]]
@@ -200,7 +200,7 @@ def _easy(request: _Request) -> _Named:
         return
     for index in request.graphs(SIZES["easy"] // (_EASY_PER_TASK * len(names)), least=4):
         rng = request.rng("easy", index)
-        graph = sampling.two_trees(rng, rng.choice(_EASY_NODES))
+        graph = sampling.two_trees(rng, rng.choice(EASY_NODES))
         for name in names:
             if name in request.tasks and isinstance(task := TASKS[name], PairTask):
                 pairs = task.draw_pairs(request.rng("easy", index, name), graph)

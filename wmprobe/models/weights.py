@@ -75,3 +75,23 @@ def with_plain_norms(weights: Weights, config: ModelConfig) -> Weights:
         for name, shape in shapes(config).items()
         if name.endswith((".w", ".b"))
     } | weights
+
+
+def heads_side_by_side(name: str, weight: Tensor) -> Tensor:
+    """A weight as one matrix, as the matrix products and Muon want it: no step then copies."""
+    if weight.ndim < 3:
+        return weight
+    return (
+        weight.flatten(0, 1)
+        if name.endswith("W_O")
+        else weight.transpose(0, 1).flatten(1).contiguous()
+    )
+
+
+def by_head(name: str, matrix: Tensor, heads: int) -> Tensor:
+    """Undo :func:`heads_side_by_side`, as a view."""
+    if name.endswith("W_O"):
+        return matrix.unflatten(0, (heads, -1))
+    if name.endswith(("W_Q", "W_K", "W_V")):
+        return matrix.unflatten(1, (heads, -1)).transpose(0, 1)
+    return matrix

@@ -29,6 +29,8 @@ STUDIES = {
     "qa-groups": "wmprobe.studies.qa.groups:STUDY",
     "qa-mechanism": "wmprobe.studies.qa.mechanism:STUDY",
     "qa-causal": "wmprobe.studies.qa.causal:STUDY",
+    "qa-claims": "wmprobe.studies.qa.claims.language:STUDY",
+    "qa-trained": "wmprobe.studies.qa.claims.trained:STUDY",
 }
 _GROUP = "wmprobe.studies"
 

@@ -13,7 +13,7 @@ from wmprobe.models.config import Config, ModelConfig
 from wmprobe.models.devices import gains_from_bfloat16, keep_freed_memory
 from wmprobe.models.fused import Fused
 from wmprobe.models.products import onednn_is_faster
-from wmprobe.models.weights import Weights, initial_weights, shapes
+from wmprobe.models.weights import Weights, by_head, heads_side_by_side, initial_weights, shapes
 from wmprobe.tasks.batches import Batch
 from wmprobe.tasks.formats.vocabulary import Vocabulary
 from wmprobe.tasks.hints import hints_for
@@ -61,7 +61,9 @@ class Learner:
         model, plan = self._config.model, self._config.training
         if plan.tie_names:
             return self._tying(self._vocabulary.names).initial(seed)
-        start = {name: _flat(name, w) for name, w in initial_weights(model, seed).items()}
+        start = {
+            name: heads_side_by_side(name, w) for name, w in initial_weights(model, seed).items()
+        }
         heads = hint_shapes(model) if plan.hint_weight else {}
         return start | {name: torch.zeros(shape) for name, shape in heads.items()}
 
@@ -94,7 +96,7 @@ class Learner:
         if self._config.training.tie_names:
             weights, model = self._tying(names).expand(self.free), self._tying(names).config
         else:
-            weights = {name: _by_head(name, w, model.n_heads) for name, w in self.free.items()}
+            weights = {name: by_head(name, w, model.n_heads) for name, w in self.free.items()}
         return weights | {name: weights[first] for name, first in self._copies.items()}, model
 
     @torch.no_grad()
@@ -188,22 +190,3 @@ class Learner:
             guesses = logits.float().unflatten(1, (count, size)).log_softmax(dim=-1)
             losses.append(-(guesses * on_device(hints.targets, fused.device)).sum())
         return torch.stack(losses).sum()
-
-
-def _flat(name: str, weight: Tensor) -> Tensor:
-    """The heads side by side, as the matrix products and Muon want them: no step then copies."""
-    if weight.ndim < 3:
-        return weight
-    return (
-        weight.flatten(0, 1)
-        if name.endswith("W_O")
-        else weight.transpose(0, 1).flatten(1).contiguous()
-    )
-
-
-def _by_head(name: str, matrix: Tensor, heads: int) -> Tensor:
-    if name.endswith("W_O"):
-        return matrix.unflatten(0, (heads, -1))
-    if name.endswith(("W_Q", "W_K", "W_V")):
-        return matrix.unflatten(1, (heads, -1)).transpose(0, 1)
-    return matrix

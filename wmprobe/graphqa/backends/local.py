@@ -52,11 +52,16 @@ class LocalBackend:
     def count(self, prompt: str) -> int:
         return len(hub.tokenize(hub.load_tokenizer(self._model.name), prompt).input_ids)
 
+    def reader(self) -> "_Reader":
+        """The network, which a process loads once."""
+        device = str(choose_device(self._device))
+        return _reader(self._model.name, self._weights, device, self._dtype)
+
     def answer(
         self, requests: Sequence[Request], sampling: Sampling
     ) -> Generator[tuple[int, Reply], None, None]:
         name, context = self._model.name, self.context
-        device, tokenizer = str(choose_device(self._device)), hub.load_tokenizer(name)
+        tokenizer = hub.load_tokenizer(name)
         runs: dict[str, dict[int, int]] = {}
         for index, request in enumerate(requests):
             runs.setdefault(request.prompt, {})[index] = request.seed
@@ -69,7 +74,7 @@ class LocalBackend:
             if room < 1:
                 yield from ((index, Reply("", "too_long", len(ids), 0)) for index in seeds)
                 continue
-            reader = _reader(name, self._weights, device, self._dtype)
+            reader = self.reader()
             if sampling.score == "logits":
                 logits = reader.read(ids)[0][0]
                 odds = float(logits[yes] - logits[no])

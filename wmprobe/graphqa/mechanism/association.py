@@ -43,14 +43,19 @@ def relate_within_query(
 
     The mean of each ``place`` is removed too, since models favour what they read last.
     """
-    rows = []
-    for measure in measures:
-        values = demonstrations[["relevance", measure]].astype(float)
-        for strata in (demonstrations.id, demonstrations.place):
-            values = values - values.groupby(strata).transform("mean")
-        residuals = np.where(values.abs() < 1e-9, 0.0, values)
-        rows.append({"measure": measure} | _correlation(residuals, demonstrations.graph, seed))
-    return pd.DataFrame(rows)
+    return pd.DataFrame(
+        {"measure": name}
+        | _correlation(within_query(demonstrations, name), demonstrations.graph, seed)
+        for name in measures
+    )
+
+
+def within_query(demonstrations: pd.DataFrame, measure: str) -> np.ndarray:
+    """``[row, 2]``: ``relevance`` and the measure, less the means of each ``id`` and ``place``."""
+    values = demonstrations[["relevance", measure]].astype(float)
+    for strata in (demonstrations.id, demonstrations.place):
+        values = values - values.groupby(strata).transform("mean")
+    return np.where(values.abs() < 1e-9, 0.0, values)
 
 
 def mean_over_graphs(values: pd.Series, graphs: pd.Series) -> stats.Estimate:

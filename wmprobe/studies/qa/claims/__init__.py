@@ -1,0 +1,1 @@
+"""Verdicts on GraphICL's three assumptions and its linear account, for any kind of reader."""
