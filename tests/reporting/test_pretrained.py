@@ -68,7 +68,7 @@ def test_a_run_resumes_reports_and_leaves_subjects(tiny, tmp_path, cli, monkeypa
     with monkeypatch.context() as patch:
         patch.setitem(analyses()["interventions"].measures, "interventions", interrupt)
         resumed = cli(*command, "--resume")
-    assert resumed.code == 0 and "Solves the task?" in resumed.err
+    assert resumed.code == 0 and resumed.err.count("Solves the task?") == 1
     again = cli("reconstruct", "--ckpt", tmp_path / "walk", "--json").records
     assert [r["accuracy"] for r in resumed.records] == [r["accuracy"] for r in again]
     assert cli("reconstruct", "--ckpt", tmp_path / "edge-list", "--json").records[0]["counter"] == 1

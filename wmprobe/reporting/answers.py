@@ -27,7 +27,7 @@ class Verdict(NamedTuple):
 
 
 def verdicts_of(own: Findings, analyses: Iterable[Analysis]) -> list[Verdict]:
-    """One for each question, or none if no analysis of the subject's task gives any."""
+    """One for each question, or none if nothing that was measured answers any."""
     given = {
         question: (answer, analysis.name)
         for analysis in analyses
@@ -35,7 +35,9 @@ def verdicts_of(own: Findings, analyses: Iterable[Analysis]) -> list[Verdict]:
         for question, answer in analysis.verdicts(own).items()
     }
     unanswered = Answer("not measured"), ""
-    return [Verdict(own.label, q, *given.get(q, unanswered)) for q in QUESTIONS if given]
+    if all(answer.word in ("", "not measured") for answer, _ in given.values()):
+        return []
+    return [Verdict(own.label, q, *given.get(q, unanswered)) for q in QUESTIONS]
 
 
 def tabulated(verdicts: Iterable[Verdict]) -> pd.DataFrame:
