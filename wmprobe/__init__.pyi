@@ -3,6 +3,7 @@ from . import views as views
 from .errors import NotApplicableError as NotApplicableError
 from .errors import UserError as UserError
 from .graphqa.ask_run import ask_model as ask_model
+from .graphqa.trained.model import QuestionModel as QuestionModel
 from .graphs.moves import transitions as transitions
 from .graphs.read import read_graph as read_graph
 from .graphs.relabel import relabel_by_degree as relabel_by_degree

@@ -9,7 +9,7 @@ from wmprobe.graphqa import build_prompt, equivalent
 from wmprobe.graphqa.backends import Model, hub
 from wmprobe.graphqa.episodes import EASY, draw_episode
 from wmprobe.graphqa.mechanism.language_reader import LanguageReader
-from wmprobe.graphqa.trained.readers import HELD_OUT
+from wmprobe.graphqa.trained.skills import HELD_OUT
 
 
 @pytest.mark.parametrize("family", [EASY, HELD_OUT])

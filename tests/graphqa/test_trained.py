@@ -12,7 +12,7 @@ from wmprobe.errors import UserError
 from wmprobe.graphqa.episodes import EASY, draw_episode
 from wmprobe.graphqa.trained import skills, training
 from wmprobe.graphqa.trained.model import QuestionModel
-from wmprobe.graphqa.trained.readers import HELD_OUT, IdealReader, TrainedReader
+from wmprobe.graphqa.trained.readers import IdealReader, TrainedReader
 from wmprobe.graphqa.trained.recipe import Recipe
 from wmprobe.graphqa.trained.skills import PAIRS, SKILLS
 from wmprobe.models.fused import Fused
@@ -33,7 +33,7 @@ def model():
 
 
 def prompts(shots, count=5):
-    episodes = [draw_episode(HELD_OUT, number, seed=0) for number in range(count)]
+    episodes = [QuestionModel.episode(number) for number in range(count)]
     return [(q, e.demonstrations["other_graph"][:shots]) for e in episodes for q in e.queries]
 
 
@@ -102,7 +102,7 @@ def test_the_reader_agrees_with_transformer_lens_and_its_updates_land(model):
     np.testing.assert_allclose(steered.log_odds, found.log_odds, atol=1e-4)
 
 
-def test_it_is_probed_and_patched_like_any_model(model):
+def test_it_is_probed_patched_and_watched_like_any_model(model):
     asked = prompts(1, count=40)
     tokens = [model.tokens(*prompt) for prompt in asked]
     probed = wmprobe.probe_model(model, tokens, [shown[0].truth for _, shown in asked], positions=7)
@@ -113,6 +113,9 @@ def test_it_is_probed_and_patched_like_any_model(model):
         model, tokens, flipped, answers, spans={"answer": [[7]] * len(asked)}
     )
     assert patched.logits.iloc[0] == pytest.approx(patched.gap.iloc[0], abs=1e-4)
+    spans = {"shown": range(8), "query": range(8, 15)}
+    looks = wmprobe.attention_by_span(model, tokens, spans).groupby(["prompt", "layer", "head"])
+    assert looks.attention.sum().to_numpy() == pytest.approx(1, abs=1e-5)
 
 
 def test_questions_that_it_cannot_read_are_refused(model):

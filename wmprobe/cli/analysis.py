@@ -73,8 +73,8 @@ def analysis(command: Callable[..., Found]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in flags}
-        shared = Shared(**{"ckpt": arguments.get("ckpt")} | given)
+        given: dict[str, Any] = {"ckpt": arguments.get("ckpt")}
+        shared = Shared(**given | {name: arguments.pop(name) for name in flags})
         files = _checked_files(shared, inputs=list(arguments.values()))
         with stdout_reserved(), shown_as(command.__name__):
             found = command(shared=shared, **arguments)

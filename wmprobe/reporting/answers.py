@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from wmprobe.analysis import Analysis
+from wmprobe.arguments import checked
 from wmprobe.paths.diagnosis.measure import path_sentence
 from wmprobe.verdicts import QUESTIONS, Answer, Share
 from wmprobe.views.findings import Findings
@@ -86,6 +87,7 @@ def in_words(table: pd.DataFrame) -> str:
     return "\n".join(lines)
 
 
+@checked
 def diagnosis_sentence(table: pd.DataFrame, *, name: str = "model") -> str:
     """Say in words where a model takes the graph from.
 

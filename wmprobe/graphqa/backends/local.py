@@ -61,6 +61,7 @@ class LocalBackend:
         self, requests: Sequence[Request], sampling: Sampling
     ) -> Generator[tuple[int, Reply], None, None]:
         name, context = self._model.name, self.context
+        choose_device(self._device)  # A missing one is refused before any file is read.
         tokenizer = hub.load_tokenizer(name)
         runs: dict[str, dict[int, int]] = {}
         for index, request in enumerate(requests):

@@ -9,8 +9,9 @@ import safetensors.torch
 
 from wmprobe.arguments import checked
 from wmprobe.errors import UserError, require_choice
+from wmprobe.graphqa.episodes import Episode, draw_episode
 from wmprobe.graphqa.question import Question
-from wmprobe.graphqa.trained.skills import EDGES, PAIRS, SKILLS, pair_numbers
+from wmprobe.graphqa.trained.skills import EDGES, HELD_OUT, PAIRS, SKILLS, pair_numbers
 from wmprobe.models import adapter
 from wmprobe.models.config import ModelConfig
 from wmprobe.models.runners import Runner
@@ -83,6 +84,21 @@ class QuestionModel:
     def untrained(self) -> Self:
         """The same architecture with random weights."""
         return type(self)(initial_weights(self.config, self.seed), self.config, self.seed)
+
+    @staticmethod
+    @checked
+    def episode(number: int, *, seed: int = 0) -> Episode:
+        """Questions on graphs that training never showed.
+
+        Args:
+            number: Which episode. The five tasks take turns.
+            seed: Of its graphs and pairs.
+
+        Returns:
+            Its ``queries``, and four ``demonstrations`` under each of ``other_graph``,
+            ``same_graph`` and ``other_task``.
+        """
+        return draw_episode(HELD_OUT, number, seed=seed)
 
     @staticmethod
     @checked

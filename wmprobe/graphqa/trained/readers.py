@@ -1,45 +1,22 @@
-"""The trained model and the ideal learner as readers, on graphs that training never shows."""
+"""The trained model and the ideal learner as readers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from random import Random
 
 import numpy as np
 import torch
 from scipy.special import logit
 from torch import Tensor
 
-from wmprobe.graphqa.episodes import Family, Reader, Readings, Shown
-from wmprobe.graphqa.question import Graph, Question
+from wmprobe.graphqa.episodes import Reader, Readings, Shown
+from wmprobe.graphqa.question import Question
 from wmprobe.graphqa.trained import skills
 from wmprobe.graphqa.trained.model import QuestionModel
-from wmprobe.graphqa.trained.skills import NODES, PAIRS, SKILLS
+from wmprobe.graphqa.trained.skills import SKILLS
 from wmprobe.models.sites import At
 
 _SUREST = 0.999
 """The ideal learner is often certain, and its log-odds must be finite to be added."""
-
-
-def _draw_graph(rng: Random) -> Graph:
-    drawn = skills.draw_graphs(np.random.default_rng(rng.getrandbits(64)), 1, held_out=True)
-    return Graph(NODES, tuple(map(tuple, PAIRS[drawn.edges[0]].tolist())), directed=True)
-
-
-@lru_cache(maxsize=64)
-def _truths(graph: Graph) -> np.ndarray:
-    return skills.solve_all(np.array([[skills.NUMBERS[edge] for edge in graph.edges]]))[0]
-
-
-def _questions(graph: Graph, task: str) -> list[Question]:
-    answers = _truths(graph)[SKILLS.index(task)].tolist()
-    return [
-        Question(task, graph, pair, id="", instruction="", text="", edge_spans=(), truth=truth)
-        for pair, truth in zip(skills.NUMBERS, answers, strict=True)
-    ]
-
-
-HELD_OUT = Family(SKILLS, _draw_graph, _questions, fewest=2)
 
 
 @dataclass(frozen=True)
@@ -87,10 +64,10 @@ class IdealReader:
         evidence = np.zeros(len(SKILLS))
         for one in shown:
             solved = np.array(skills.NUMBERS[one.arguments]), np.array(one.truth)
-            evidence += skills.log_likelihoods(_truths(one.graph), *solved)
+            evidence += skills.log_likelihoods(skills.truths_of(one.graph), *solved)
         if self.named:
             evidence = np.where(np.array(SKILLS) == query.task, 0, -np.inf)
         elif np.isinf(evidence).all():
             evidence = np.zeros(len(SKILLS))
         pair = np.array([skills.NUMBERS[query.arguments]])
-        return float(skills.ideal_yes(evidence, _truths(query.graph), pair)[0])
+        return float(skills.ideal_yes(evidence, skills.truths_of(query.graph), pair)[0])

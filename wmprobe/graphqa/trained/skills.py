@@ -5,12 +5,15 @@ task and an ordered pair of nodes, drawn so that Yes and No are equally likely.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import permutations
+from random import Random
 
 import numpy as np
 
 from wmprobe.errors import UserError
-from wmprobe.graphqa.question import Problem
+from wmprobe.graphqa.episodes import Family
+from wmprobe.graphqa.question import Graph, Problem, Question
 
 NODES, EDGES = 6, 6
 PAIRS = np.array(list(permutations(range(NODES), 2)))
@@ -103,3 +106,26 @@ def ideal_yes(evidence: np.ndarray, truths: np.ndarray, pairs: np.ndarray) -> np
     at = pairs[..., None, :]
     weights = np.exp(evidence)[..., None] * np.take_along_axis(pair_probabilities(truths), at, -1)
     return (weights * np.take_along_axis(truths, at, -1)).sum(axis=-2) / weights.sum(axis=-2)
+
+
+def _draw_graph(rng: Random) -> Graph:
+    drawn = draw_graphs(np.random.default_rng(rng.getrandbits(64)), 1, held_out=True)
+    return Graph(NODES, tuple(map(tuple, PAIRS[drawn.edges[0]].tolist())), directed=True)
+
+
+@lru_cache(maxsize=64)
+def truths_of(graph: Graph) -> np.ndarray:
+    """``[task, pair]``."""
+    return solve_all(np.array([[NUMBERS[edge] for edge in graph.edges]]))[0]
+
+
+def _questions(graph: Graph, task: str) -> list[Question]:
+    answers = truths_of(graph)[SKILLS.index(task)].tolist()
+    return [
+        Question(task, graph, pair, id="", instruction="", text="", edge_spans=(), truth=truth)
+        for pair, truth in zip(NUMBERS, answers, strict=True)
+    ]
+
+
+HELD_OUT = Family(SKILLS, _draw_graph, _questions, fewest=2)
+"""The tasks, on graphs that training never shows."""

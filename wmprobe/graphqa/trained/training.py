@@ -76,8 +76,14 @@ def train_on_episodes(recipe: Recipe, *, seed: int) -> QuestionModel:
         summed = {name: sums @ free[name] for name, sums in parts.items()}
         return {name: by_head(name, w, config.n_heads) for name, w in free.items()} | summed
 
-    rates = {"learning_rate": 0.01, "muon_learning_rate": 0.015, "weight_decay": 0.01}
-    optimiser = Optimiser(free, TrainingConfig(steps=recipe.steps, muon_iterations=3, **rates))
+    plan = TrainingConfig(
+        steps=recipe.steps,
+        learning_rate=0.01,
+        muon_learning_rate=0.015,
+        muon_iterations=3,
+        weight_decay=0.01,
+    )
+    optimiser = Optimiser(free, plan)
     rng = np.random.default_rng([seed, 0])
     graphs = skills.draw_graphs(rng, min(_GRAPHS, 40 * recipe.steps), held_out=False)
     for step in counted(range(recipe.steps), "step"):

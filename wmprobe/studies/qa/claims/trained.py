@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import Field
 
 from wmprobe import stats
-from wmprobe.graphqa.episodes import Episode, Reader, ask_episodes, draw_episode
+from wmprobe.graphqa.episodes import Episode, Reader, ask_episodes
 from wmprobe.graphqa.mechanism.account import examine_account
 from wmprobe.graphqa.trained.recipe import Recipe
 from wmprobe.settings import Settings
@@ -52,12 +52,12 @@ def train(job: Job) -> Tables:
 def examine(job: Job) -> Tables:
     """Its skill at each named task, and every test of the claims on it and on the ideal learner."""
     from wmprobe.graphqa.trained.model import QuestionModel
-    from wmprobe.graphqa.trained.readers import HELD_OUT, IdealReader, TrainedReader
+    from wmprobe.graphqa.trained.readers import IdealReader, TrainedReader
 
     trained = job.needs["model"]
     named = trained.config["unnamed"] == 0
     own = TrainedReader(QuestionModel.load(trained.folder), named)
-    episodes = [draw_episode(HELD_OUT, n, seed=job.seed) for n in range(job.config["episodes"])]
+    episodes = [QuestionModel.episode(n, seed=job.seed) for n in range(job.config["episodes"])]
     parts: dict[str, list[pd.DataFrame]] = {"named": [_skill(replace(own, named=True), episodes)]}
     readers: dict[str, Reader] = {"model": own, "ideal": IdealReader(own, named)}
     for kind, reader in readers.items():
