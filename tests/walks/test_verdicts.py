@@ -14,6 +14,7 @@ from wmprobe.studies.known_answers.walking import CASES, words
 from wmprobe.studies.known_answers.walking_models import moves_world, walk_world
 from wmprobe.tasks.rollouts import ROLLOUT_TASKS
 from wmprobe.tasks.rollouts.moves import automaton_of
+from wmprobe.walks.diagnosis.measure import as_table
 from wmprobe.walks.formats import walk_subject
 
 QUICK = ["walk: recent nodes", "walk: hubs", "walk: half a table", "walk: 65% reading"]
@@ -118,3 +119,17 @@ def test_the_inside_of_a_model_is_read_and_edited_on_a_gpu(task):
 def test_an_argument_of_the_wrong_type_is_named(function, options):
     with pytest.raises(UserError, match=f"{list(options)[-1]} must be"):
         getattr(wmprobe, function)(likes_commas()[0], **options)
+
+
+def test_a_model_that_knows_one_of_the_known_graphs_recalls():
+    def row(test, graph, value):
+        ends = {"ci_low": value - 0.05, "ci_high": value + 0.05, "best_rule": 0.1}
+        return {"test": test, "graph": graph, "value": value, "trials": 400} | ends
+
+    rows = [
+        row("reads", "grid", 0.1),
+        row("recalls", "months", 0.1),
+        row("recalls", "letters", 0.4),
+    ]
+    sentence = wmprobe.diagnosis_sentence(as_table(rows))
+    assert "recalls the graph" in sentence and "on letters" in sentence

@@ -259,9 +259,11 @@ def _contradicting(task_data: TaskData, graph: np.ndarray, rng: np.random.Genera
 
 
 def tested(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows ``reads`` and ``recalls`` that have trials, by their test; the first of each."""
-    rows = table.drop_duplicates("test").set_index("test")
-    return rows[rows.index.isin(["reads", "recalls"]) & (rows["trials"] > 0)]
+    """The rows ``reads`` and ``recalls`` that have trials, by their test. Of several known graphs
+    it is the one that is recalled most clearly: a model need not know them all."""
+    rows = table[table["test"].isin(["reads", "recalls"]) & (table["trials"] > 0)]
+    clearest = (rows["best_rule"] - rows["ci_low"]).to_numpy(dtype=float).argsort(kind="stable")
+    return rows.iloc[clearest].drop_duplicates("test").set_index("test").sort_index()
 
 
 def sources(table: pd.DataFrame) -> tuple[str, ...]:
