@@ -101,3 +101,13 @@ def test_a_run_resumes_with_the_arithmetic_that_it_began_with(
     monkeypatch.setattr(learner, choice, lambda *about: not first)
     assert same_weights(train_tiny(out=tmp_path, resume=True, **options).weights, unbroken.weights)
     assert len(used) == 1
+
+
+def test_where_the_two_are_level_it_takes_only_few_rows_on_a_large_weight(monkeypatch, calls):
+    monkeypatch.setattr(products, "onednn_is_faster", lambda: False)
+    monkeypatch.setattr(products, "_LARGE_WEIGHT", 64)
+    for rows, width, used in ((4, 8, 1), (200, 8, 0), (4, 7, 0)):
+        calls.clear()
+        x, weight = torch.randn(rows, 8), torch.randn(width, 8)
+        torch.testing.assert_close(products.choose_linear()(x, weight, None), x @ weight.T)
+        assert len(calls) == used

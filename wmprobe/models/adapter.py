@@ -156,20 +156,27 @@ def config_fields(config: Any) -> dict[str, Any]:
 
 
 def is_model(model: object) -> bool:
-    return isinstance(model, torch.nn.Module) and hasattr(model, "hook_dict")
+    """A bridge builds its ``hook_dict`` anew whenever it is read, so that is not read here."""
+    return isinstance(model, torch.nn.Module) and (
+        hasattr(type(model), "hook_dict") or hasattr(model, "hook_dict")
+    )
 
 
-def _modules(model: Any) -> Iterator[torch.nn.Module]:
-    """A bridge keeps the model that it wraps out of its own ``modules()``."""
-    for root in (model, getattr(model, "original_model", None)):
-        if isinstance(root, torch.nn.Module):
-            yield from root.modules()
+def modules(model: Any) -> set[torch.nn.Module]:
+    """A bridge keeps the model that it wraps out of its own ``modules()``. That method also names
+    each module, which takes as long as a small model's decoding step."""
+    roots = (model, getattr(model, "original_model", None))
+    found = level = {root for root in roots if isinstance(root, torch.nn.Module)}
+    while level:
+        parts = {part for module in level for part in module._modules.values() if part is not None}
+        found, level = found | parts, parts - found
+    return found
 
 
 @contextmanager
 def evaluating(model: Any) -> Iterator[None]:
     """No dropout for the block; each module then gets its mode back."""
-    training = [module for module in _modules(model) if module.training]
+    training = [module for module in modules(model) if module.training]
     try:
         for module in training:
             module.training = False
@@ -180,9 +187,12 @@ def evaluating(model: Any) -> Iterator[None]:
 
 
 @contextmanager
-def hooked(model: TransformerModel, hooks: Sequence[Hook]) -> Iterator[TransformerModel]:
-    """Attach hooks for the block. Exactly these come off again; the caller's stay."""
-    points, attached = model.hook_dict if hooks else {}, []
+def hooked(
+    model: TransformerModel, hooks: Sequence[Hook], points: dict[str, Any] | None = None
+) -> Iterator[TransformerModel]:
+    """Attach hooks for the block. Exactly these come off again; the caller's stay. ``points`` is
+    the model's ``hook_dict``, if the caller has kept it."""
+    points, attached = points or (model.hook_dict if hooks else {}), []
     try:
         for name, function in hooks:
             for point in _points(points, name):
@@ -278,7 +288,7 @@ def has_hooks(model: TransformerModel) -> bool:
     """A user's, on any part of the model or on all modules."""
     torchs = torch.nn.modules.module
     everywhere = _any_own(torchs._global_forward_hooks, torchs._global_forward_pre_hooks)
-    return everywhere or any(map(own_hooks, _modules(model)))
+    return everywhere or any(map(own_hooks, modules(model)))
 
 
 def _parts(model: TransformerModel) -> set[tuple[str, str, bool]]:

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from wmprobe.models import adapter
-from wmprobe.models.products import choose_linear
+from wmprobe.models.products import choose_linear, onednn_is_faster, outgrows_cache
 
 _LIBRARIES = ("torch", "transformers", "transformer_lens")
 _SOFTMAXES = (torch.softmax, Tensor.softmax, torch.nn.functional.softmax)
@@ -93,8 +93,10 @@ def returning(blocks: Iterable[torch.nn.Module], output: Any) -> Iterator[None]:
         yield
 
 
-def plain_linears(model: adapter.TransformerModel) -> list[torch.nn.Linear]:
-    return [part for part in model.original_model.modules() if type(part) is torch.nn.Linear]
+def linears_that_gain(model: adapter.TransformerModel) -> list[torch.nn.Linear]:
+    """Those that another matrix product than PyTorch's own can speed up on this machine."""
+    found = (part for part in adapter.modules(model) if type(part) is torch.nn.Linear)
+    return [part for part in found if onednn_is_faster() or outgrows_cache(part.weight)]
 
 
 @contextmanager
@@ -102,7 +104,7 @@ def fastest_products(linears: Iterable[torch.nn.Linear]) -> Iterator[None]:
     """For the block, these layers use the machine's faster matrix product."""
     product: Any = choose_linear()
     with ExitStack() as stack:
-        for part in linears if product is not torch.nn.functional.linear else ():
+        for part in linears:
             if "forward" not in vars(part):
                 forward = partial(product, weight=part.weight, bias=part.bias)
                 stack.enter_context(replaced(part, forward=forward))

@@ -19,6 +19,7 @@ _CLEARLY_FASTER = 1.5
 """Processors gain either nothing or over twofold, so noise seldom changes the choice."""
 _FEWEST_MULTIPLICATIONS = 2**23
 """oneDNN takes some 30 microseconds to start, and ten times that for a new shape."""
+_LARGE_WEIGHT, _FEW_ROWS = 2**23, 128
 
 
 def _operator() -> Any:
@@ -46,8 +47,19 @@ def onednn_is_faster() -> bool:
 
 def choose_linear(onednn: bool | None = None) -> Linear:
     """By default the faster on this machine. Without oneDNN's operator it is always PyTorch's."""
-    wanted = onednn_is_faster() if onednn is None else onednn
-    return _onednn_linear if wanted and _operator() is not None else F.linear
+    if onednn is False or _operator() is None:
+        return F.linear
+    return _onednn_linear if onednn or onednn_is_faster() else _onednn_for_few_rows
+
+
+def outgrows_cache(weight: Tensor) -> bool:
+    return weight.numel() >= _LARGE_WEIGHT
+
+
+def _onednn_for_few_rows(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Where the two are otherwise level, MKL still takes longer to lay out a large weight."""
+    few = outgrows_cache(weight) and x.numel() <= _FEW_ROWS * x.shape[-1]
+    return (_onednn_linear if few else F.linear)(x, weight, bias)
 
 
 def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -8,7 +8,7 @@ with the other blocks skipped.
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import torch
@@ -26,7 +26,9 @@ class BridgeRunner(HookRunner):
     def __init__(self, model: adapter.TransformerModel) -> None:
         super().__init__(model)
         self._config = model.original_model.config
-        self._linears = bridging.plain_linears(model)
+        # Copies of this runner share these, which are slow to find.
+        self._linears = cache(partial(bridging.linears_that_gain, model))
+        self._points = cache(lambda: model.hook_dict)
         self._switch = hub.rotary_switch(self._config)
         self.shape = replace(self.shape, n_ctx=hub.window(self._config))
 
@@ -42,8 +44,8 @@ class BridgeRunner(HookRunner):
         with (
             adapter.evaluating(model),
             adapter.unembedding_from(model, start),
-            adapter.hooked(model, hooks),
-            bridging.fastest_products(self._linears),
+            adapter.hooked(model, hooks, self._points() if hooks else None),
+            bridging.fastest_products(self._linears()),
             bridging.writable_patterns(model),
             caching as options,
         ):
