@@ -70,7 +70,7 @@ def measure(race: Race, *, budget: float, clock: Clock = time.perf_counter) -> d
     """Take turns until the budget is spent. The first turn is checked, and counts only if alone."""
     ours: list[float] = []
     peer: list[float] = []
-    for _ in range(race.compiling_turns):
+    for _ in range(race.warming_turns):
         race.check(race.ours(), race.peer())
     while len(ours) < race.checked_turns or sum(ours + peer) < budget:
         our_time, our_result = seconds(race.ours, clock)

@@ -80,6 +80,7 @@ def bridged_patching_race(scale: float, *, name: str, edges: int = 9) -> Race:
         peer=lambda: sweep_from_each_layer(theirs, clean, corrupted, answers, masks),
         # Pythia's attention scores are so large that float32 rounds its logits by this much.
         check=partial(np.testing.assert_allclose, atol=2e-2),
+        warming_turns=1,
     )
 
 
@@ -128,7 +129,7 @@ def bridged_decoding_race(scale: float, *, name: str, edges: int = 9, steps: int
         np.testing.assert_array_less(0.9, (said == expected).all(axis=1).mean())
 
     work = f"{steps} greedy tokens after each of {len(prompts)} prompts of {mask.shape[1]}, {name}"
-    return Race(work, ours, peer, check)
+    return Race(work, ours, peer, check, warming_turns=1)
 
 
 def circuit_race(scale: float, *, name: str = GPT2, edges: int = 4) -> Race:
@@ -162,7 +163,7 @@ def circuit_race(scale: float, *, name: str = GPT2, edges: int = 4) -> Race:
         np.testing.assert_allclose(found, list(theirs.values()), rtol=1e-2, atol=1e-4)
 
     work = f"Every connection of {name} at each of {len(spans)} positions, {len(clean)} pairs"
-    return Race(work, ours, peer, check)
+    return Race(work, ours, peer, check, warming_turns=1)
 
 
 def _named(node: Any) -> str:

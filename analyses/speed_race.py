@@ -18,8 +18,8 @@ class Race:
     peer: Callable[[], Any]
     check: Callable[[Any, Any], None]
     checked_turns: int = 1
-    compiling_turns: int = 0
-    """First turns that are checked, but not timed or charged to the budget."""
+    warming_turns: int = 0
+    """First turns that are checked, but not timed: a peer compiles, or we verify a new model."""
     flops: float | None = None
     """Of the weights' matrix products in one of our turns."""
     data_seconds: float | None = None

@@ -108,7 +108,7 @@ def training_race(
             np.testing.assert_allclose, rtol=2e-2 if learner.bfloat16 or bfloat16 else 1e-3
         ),
         checked_turns=3,
-        compiling_turns=2 * (peer == "compiled"),
+        warming_turns=2 * (peer == "compiled"),
         flops=sum(counter.get_flop_counts()["Global"].get(op, 0) for op in _WEIGHT_PRODUCTS),
         data_seconds=data_seconds,
     )
