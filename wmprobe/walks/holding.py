@@ -131,7 +131,7 @@ def verdicts(own: Findings) -> dict[str, Answer]:
     if not {"node_swaps", "walk_diagnosis"} <= own.tables.keys():
         return {}
     nothing, node, *route = own.tables["node_swaps"].itertuples()
-    null, shown = max(nothing.follows, nothing.chance), sources(own.tables["walk_diagnosis"])
+    null, shown = max(nothing.follows, nothing.chance), _sources_of_its_graph(own)
 
     def answer(word: str, row: pd.Series, sentence: str) -> Answer:
         figures = row.follows, row.ci_low, row.ci_high
@@ -148,14 +148,19 @@ def verdicts(own: Findings) -> dict[str, Answer]:
     return {HOLDS: answer(word, node, sentence), WHERE: where}
 
 
-def _held(own: Findings, shown: Sequence[str]) -> tuple[str, str]:
+def _sources_of_its_graph(own: Findings) -> tuple[str, ...]:
     """A language model may recall the months, which says nothing of the graph that it is asked."""
+    table = own.tables["walk_diagnosis"]
+    asked = (table["graph"] == own.subject.source.name) & (not own.subject.renamed)
+    return sources(table[asked | (table["test"] == "reads")])
+
+
+def _held(own: Findings, shown: Sequence[str]) -> tuple[str, str]:
     if "recalls" in shown:
-        row = tested(own.tables["walk_diagnosis"]).loc["recalls"]
-        if row.graph == own.subject.source.name and not own.subject.renamed:
-            if row.covered < WHOLE_AT:
-                return "a part", "Its weights give some of a node's neighbours, and miss many."
-            return "as a table", "Its weights give each node's neighbours, as counting steps would."
+        table = own.tables["walk_diagnosis"]
+        if tested(table[table["graph"] == own.subject.source.name]).covered["recalls"] < WHOLE_AT:
+            return "a part", "Its weights give some of a node's neighbours, and miss many."
+        return "as a table", "Its weights give each node's neighbours, as counting steps would."
     if "unshown_edges" in own.tables:
         row = own.tables["unshown_edges"].set_index("edges").loc["never walked"]
         if row.ci_low > best_ranking(row)[1] + MARGIN:
