@@ -32,7 +32,7 @@ def test_stored_examples_are_the_lines_that_were_imported():
     assert prompts == list(map(format.prompt, format.lines(12)))
 
 
-def test_a_stored_world_keeps_its_states_and_features():
+def test_a_stored_world_keeps_its_moves_and_features():
     subject = wmprobe.load(FIXTURES / "checkpoint-v2-world")
-    assert len(wmprobe.read_graph(subject.source)) == 4
+    assert sorted(subject.source.labels) == ["down", "up"]
     assert wmprobe.probe(subject, target="features", examples=200).feature.tolist() == ["floor"]

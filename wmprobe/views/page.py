@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 _TEMPLATES = Environment(
@@ -68,9 +69,14 @@ def render_template(name: str, **values: Any) -> Markup:
 
 
 def png(figure: Figure, dpi: int = 120) -> bytes:
-    """A figure as PNG bytes."""
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=dpi)
+    """A figure as PNG bytes. It is drawn once, where ``savefig`` would draw it twice."""
+    buffer, own, canvas = io.BytesIO(), figure.dpi, figure.canvas
+    try:
+        figure.set_dpi(dpi)
+        FigureCanvasAgg(figure).print_png(buffer)
+    finally:
+        figure.set_dpi(own)
+        figure.set_canvas(canvas)
     return buffer.getvalue()
 
 
