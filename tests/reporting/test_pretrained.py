@@ -75,6 +75,7 @@ def test_a_run_resumes_reports_and_leaves_subjects(tiny, tmp_path, cli, monkeypa
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     for part in ("Read or recall", "Layout or copying", "Edges not yet shown", "Demonstrations"):
         assert part in page
+    assert "Shown a list of edges" not in page
     shots = pd.read_csv(tmp_path / "lookup_demonstrations.csv")
     assert "past the window" in " ".join(shots["note"].dropna())
     stored = wmprobe.load_results(tmp_path)

@@ -72,7 +72,7 @@ def ask_model(
         model: A Hugging Face name or folder, a :class:`Model`, or a :class:`Backend` of your own.
         out: The folder for replies and scores.
         selection: Which demonstrations a query gets; by default none.
-        sampling: How replies are drawn; by default as in the paper.
+        sampling: How replies are drawn; by default as in GraphICL.
         score: ``text`` grades written replies. ``logits`` reads the log-odds of Yes in one forward
             pass, for the yes-or-no tasks, and demonstrations then give their answer alone.
         tasks: Ask only these tasks.

@@ -78,7 +78,7 @@ def generate_benchmark(
         name: The benchmark.
         seed: Of the graphs and queries. With one seed, a smaller ``scale`` and a choice of
             ``tasks`` or ``bands`` give a subset of the whole.
-        scale: The share of the paper's number of graphs. However small, enough remain to supply
+        scale: The share of GraphICL's number of graphs. However small, enough remain to supply
             demonstrations.
         tasks: Keep only these tasks.
         bands: Keep only ``small``, ``medium`` or ``large`` graphs.

@@ -55,7 +55,7 @@ class Prompt:
 def build_prompt(
     query: Question, demonstrations: Sequence[Question] = (), *, worked: bool = True
 ) -> Prompt:
-    """Lay out the paper's prompt: solved questions, then the query.
+    """Lay out GraphICL's prompt: solved questions, then the query.
 
     An instruction stands before a demonstration when it changes, and always before the query.
     Without ``worked``, a demonstration gives its answer and no reasoning.

@@ -67,7 +67,7 @@ def write_up(
         scripts=list(dict.fromkeys(scripts)),
         introduction=[render_block(b) for b in opening if not isinstance(b, Picture)],
         examples=[render_block(b) for b in opening if isinstance(b, Picture)][:1],
-        models={own.label: _introduced(own, declared) for own in found},
+        models=_introductions(found, declared),
         verdicts=_cards(verdicts, parts, in_words=len(found) <= _MODELS_IN_WORDS),
         sections=list(_folded(parts)),
     )
@@ -80,9 +80,13 @@ def _opened_by(sentences: Sequence[str], sections: Sequence[Section]) -> list[Se
     return [Section(s.title, [*sentences, *s.blocks]) for s in filled[:1]] + filled[1:]
 
 
-def _introduced(own: Findings, declared: Sequence[Analysis]) -> str:
-    lines = (a.introduce(own.subject) for a in declared if a.introduce and a.takes(own.subject))
-    return next(lines, "")
+def _introductions(found: Sequence[Findings], declared: Sequence[Analysis]) -> dict[str, str]:
+    """Of a model that is asked in several ways, the first is the one that gets verdicts."""
+    told: dict[str, str] = {}
+    for own in found:
+        lines = (a.introduce(own.subject) for a in declared if a.introduce and a.takes(own.subject))
+        told.setdefault(own.label, next(lines, ""))
+    return told
 
 
 def _cards(
