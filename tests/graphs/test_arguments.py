@@ -52,7 +52,7 @@ def test_a_keyword_of_the_wrong_type_is_named(wrong):
 
 def test_types_that_mean_the_same_are_taken():
     frame = pd.DataFrame(PAIRS, columns=["x", "y"])
-    graph = read_graph(frame, columns=frame.columns, nodes=np.int64(3), directed="false")
+    graph = read_graph(frame, columns=frame.columns, nodes=np.int64(3), directed=np.False_)
     assert len(graph) == 3 and not graph.is_directed()
 
 
@@ -61,6 +61,7 @@ def test_types_that_mean_the_same_are_taken():
     [
         lambda: read_graph(torch.tensor(3)),
         lambda: read_graph(None),
+        lambda: read_graph(PAIRS, directed="false"),
         lambda: sample_connected("karate", 3),
         lambda: sample_connected(nx.path_graph(5), "3"),
         lambda: relabel_by_degree(nx.path_graph(2), PAIRS),

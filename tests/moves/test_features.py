@@ -143,7 +143,7 @@ def test_a_small_world_also_serves_as_its_graph(model):
     nodes = wmprobe.probe(model, target="node", layers=1, sites="resid_post", **FEW)
     assert nodes["accuracy"].iloc[0] > 0.9
     tests = wmprobe.coherence(model, trials=10, untrained=False).set_index("test")
-    assert tests.at["next_token", "score"] > 0.9
+    assert tests.at["next_token", "value"] > 0.9
 
 
 def test_the_commands_show_features_and_draw_them(model, cli, tmp_path):

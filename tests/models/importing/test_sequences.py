@@ -9,7 +9,7 @@ import torch
 
 import wmprobe
 from tests.nanogpt import GPT
-from wmprobe.errors import NotApplicableError, UserError
+from wmprobe.errors import UserError
 from wmprobe.graphs.attributes import add_labelled_edges
 from wmprobe.tasks.rollouts.moves import Move
 from wmprobe.tasks.verdicts import Query
@@ -65,8 +65,7 @@ def test_the_moves_and_the_outputs_are_read_off_the_model(outputs):
     chosen = subject.move_runner(torch.tensor([written.tokens]))[0].softmax(-1)
     expected = torch.tensor([[0.5, 0.5], [0.5, 0.5], [0, 1]])
     torch.testing.assert_close(chosen[:, :2], expected, atol=0.02, rtol=0)
-    with pytest.raises(NotApplicableError, match="described without one"):
-        wmprobe.reconstruct(subject)
+    assert (wmprobe.reconstruct(subject, walks=20)["accuracy"] == 1).all()
 
 
 @pytest.mark.parametrize("outputs", ["softmax", "sigmoid"])

@@ -6,6 +6,7 @@ Nodes go by their tokens here, so that nothing depends on the order of a set of 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -132,7 +133,7 @@ Predictor = Callable[[Sequence[Prefix]], np.ndarray]
 
 
 @checked
-def exact_solver(prefixes: Sequence[Prefix]) -> np.ndarray:
+def exact_solver(prefixes: Sequence[Any]) -> np.ndarray:
     """The ``predictor`` for ``coherence`` that passes every test: it knows the graph.
 
     Args:

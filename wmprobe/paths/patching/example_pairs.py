@@ -165,15 +165,20 @@ class _Maker(NamedTuple):
         return [index for index, edge in enumerate(step.edges[:-1]) if edge not in used]
 
     def _other_lines(self) -> Callable[[_Step], Iterator[Pair]]:
-        """Lines with the same source, whose answers begin alike; first those of the same target."""
-        assert self.subject.task_data.examples is not None
-        by_source: dict[Node, list[PathPrompt]] = {}
-        for prompt in self.subject.prompts(self._shuffled(self.subject.task_data.examples.queries)):
-            by_source.setdefault(prompt.query.source, []).append(prompt)
+        """Lines with the same source, whose answers begin alike; first those of the same target.
+
+        They are of the same split, since other splits may be made up of new queries on its graphs.
+        """
+        examples = self.subject.task_data.examples
+        assert examples is not None
+        by_source: dict[tuple[int, Node], list[PathPrompt]] = {}
+        for prompt in self.subject.prompts(self._shuffled(examples.queries)):
+            part = examples.parts[prompt.query.graph]
+            by_source.setdefault((part, prompt.query.source), []).append(prompt)
 
         def corrupt(step: _Step) -> Iterator[Pair]:
             query, by_next = step.clean.query, dict[Node, PathPrompt]()
-            alike = by_source.get(query.source, [])
+            alike = by_source.get((examples.parts[query.graph], query.source), [])
             for other in sorted(alike, key=lambda own: own.query.target != query.target):
                 if other.context != step.clean.context and _aligned(other, step.clean):
                     following = self._next(step, other)
