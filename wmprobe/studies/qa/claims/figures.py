@@ -16,8 +16,8 @@ from wmprobe.views.style import BLUE, GREEN, GREY, ORANGE, drawing, legend, lite
 
 TICKS = {
     "shots": {"none": "0", "two": "2", "four": "4"},
-    "graph": {"four": "other graphs", "same_graph": "same graph"},
-    "task": {"other_task": "other task", "four": "same task"},
+    "graph": {"four": "other", "same_graph": "same"},
+    "task": {"other_task": "other", "four": "same"},
 }
 _GAINS = {"gain": "shown", "gain_predicted": "predicted", "gain_equal_weights": "equal"}
 _MOST_POINTS = 600
@@ -41,7 +41,7 @@ def draw_assumption(estimates: pd.DataFrame, claim: str, score: str) -> Figure:
             best = [ideal[name].value for name in ticks]
             axis.plot(best, "_", markersize=18, color=GREEN, label="ideal learner")
         axis.set_title(_title(model), fontsize="medium")
-        axis.set_xlabel("demonstrations")
+        axis.set_xlabel("demonstrations" if claim == "shots" else f"demonstrations' {claim}")
     axes[0].set_ylabel(score)
     legend(axes)
     return figure
