@@ -63,6 +63,7 @@ def draw_account(
         middle.plot(*related[:_MOST_POINTS].T, ".", color=BLUE, alpha=0.4, markersize=4)
         middle.set(xlabel="relevance", ylabel="pull", title=_title(model))
         middle.locator_params(axis="x", nbins=3)
+        middle.ticklabel_format(axis="x", scilimits=(-2, 2))
         rows = estimates[(estimates.model == model) & (estimates.reader == "model")]
         _points(right, by_measure(rows), _GAINS)
         right.axhline(0, color=GREY, linestyle="--")
