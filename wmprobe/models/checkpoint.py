@@ -157,6 +157,13 @@ class Checkpoint(Subject):
         return self.at(0)
 
     @property
+    def before_graph(self) -> "Checkpoint | None":
+        """The model as it was before training showed it the graph, if it had learnt from made-up
+        contexts by then: the pretrained reader, or the end of its own curriculum."""
+        learnt = self._state.before_graph and self.step > self.config.training.curriculum_steps
+        return self.with_weights(self._state.before_graph) if learnt else None
+
+    @property
     def snapshots(self) -> list[int]:
         """The steps that :meth:`at` can go back to."""
         return sorted({*self._state.snapshots, self.step})

@@ -10,7 +10,6 @@ from wmprobe.settings import Settings, merged
 from wmprobe.tasks.config import MAX_CONTEXT_TOKENS, DataConfig
 
 MAX_PARAMETERS = 2_000_000_000
-MAX_HINTED_VOCABULARY = 512
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -116,7 +115,7 @@ class TrainingConfig(Settings):
 
     later_fields = frozenset(
         {"plain_dimensions", "share_layers", "soft_targets", "curriculum", "from_scratch"}
-        | {"muon_iterations"}
+        | {"muon_iterations", "any_number_of_names"}
     )
 
     steps: int = Field(default=2000, ge=0, le=10**9)
@@ -134,10 +133,12 @@ class TrainingConfig(Settings):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the matrix products. ``auto`` is bfloat16 where the hardware gains by it."""
     hint_weight: float = Field(default=0.0, ge=0)
-    """The weight of the auxiliary lookup targets, which only in-context models can have."""
+    """Above 0 in a stored model whose inner layers had targets too. Training refuses it."""
     tie_names: bool = False
     """Train one set of numbers for all names (see ``training.tying``)."""
     plain_dimensions: PlainDimensions = PlainDimensions()
+    any_number_of_names: bool = False
+    """Tie them so that a name which a prompt does not use leaves no trace."""
     share_layers: bool = False
     """Train one set of numbers for every layer but the first."""
     soft_targets: bool = False
@@ -145,7 +146,7 @@ class TrainingConfig(Settings):
     curriculum: float = Field(default=0.0, ge=0, le=1)
     """The share of the steps that come first, on made-up contexts (``tasks.curriculum``)."""
     from_scratch: bool = True
-    """If not, training starts from the tied numbers that ship with wmprobe."""
+    """If not, training starts from the pretrained reader."""
     context_growth: float = Field(default=0.0, ge=0, le=1)
     """The share of the steps over which subgraph contexts grow to their full size."""
     evaluations: int = Field(default=20, ge=1, le=10**6)
@@ -205,23 +206,13 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.training.hint_weight and not self.data.in_context:
-            raise ValueError("hint_weight needs a context to look things up in.")
-        if self.training.hint_weight and (self.model.d_vocab or 0) > MAX_HINTED_VOCABULARY:
-            raise ValueError(
-                f"hint_weight suits up to {MAX_HINTED_VOCABULARY} tokens, and this model has "
-                f"{self.model.d_vocab}. Set it to 0, or rename the nodes."
-            )
-        if self.training.hint_weight and self.data.task != "exact":
-            raise ValueError(f"hint_weight suits the task exact only, not {self.data.task}.")
         searches = self.data.in_context and self.data.asks_paths
         if self.training.soft_targets and not searches:
             raise ValueError("soft_targets needs a context, and a task that asks for paths.")
-        subgraphs = self.data.context != "full"
-        if self.training.curriculum and not (searches and self.data.renamed and subgraphs):
-            raise ValueError("A curriculum needs path queries on renamed subgraph contexts.")
+        if self.training.curriculum and not searches:
+            raise ValueError("A curriculum needs a context, and a task that asks for paths.")
         if not (self.training.from_scratch or self.training.tie_names):
-            raise ValueError("The shipped numbers need tie_names. Set from_scratch to true.")
+            raise ValueError("The pretrained reader needs tie_names. Set from_scratch to true.")
         return self
 
     @classmethod

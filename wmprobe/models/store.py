@@ -31,7 +31,7 @@ from wmprobe.text import parse_json
 FORMAT_VERSION = 2
 MANIFEST = "checkpoint.json"
 _OUR_FILES = re.compile(
-    r"(weights|queries|resume|snapshot)(?:-(\d+))?\.safetensors|graph-source\.json"
+    r"(weights|queries|resume|snapshot|before-graph)(?:-(\d+))?\.safetensors|graph-source\.json"
 )
 _SEALED = ("config", "step", "split", "names", "losses")
 _WAY_OUT = "Restore it from a copy, or train again."
@@ -52,7 +52,9 @@ class State:
     snapshots: dict[int, Weights]
     """Earlier weights by step. Step 0 is always there: it is the untrained control."""
     resume: Weights = field(default_factory=dict)
-    """The optimiser and the hint heads, until training has finished."""
+    """The optimiser, until training has finished."""
+    before_graph: Weights = field(default_factory=dict)
+    """Where it first learnt from made-up contexts: the weights with which it met its graph."""
 
     @property
     def finished(self) -> bool:
@@ -74,6 +76,8 @@ def write_state(folder: Path, state: State, *, kept: Mapping[str, Any] = {}) -> 
     for step, weights in state.snapshots.items():
         if (role := f"snapshot-{step}") not in kept:
             new[role] = f"{role}.safetensors", _serialised(weights)
+    if state.before_graph and "before-graph" not in kept:
+        new["before-graph"] = "before-graph.safetensors", _serialised(state.before_graph)
     if state.resume:
         new["resume"] = f"resume{suffix}.safetensors", _serialised(state.resume)
     own.require_room([MANIFEST])
@@ -151,8 +155,9 @@ def _state(folder: Path, body: Mapping[str, Any]) -> State:
         except SafetensorError as error:
             raise UserError(f"its tensors cannot be read ({error}).") from error
         weights, resume = tensors.pop("weights"), tensors.pop("resume", {})
+        before = tensors.pop("before-graph", {})
         snapshots = {int(role.partition("-")[2]): held for role, held in tensors.items()}
-        for held in (weights, snapshots[0]):
+        for held in (weights, snapshots[0], before or weights):
             check_weights(held, config.model)
         if len(task_data.vocabulary) != config.model.d_vocab:
             raise UserError("the graph and the model disagree on the vocabulary.")
@@ -160,7 +165,7 @@ def _state(folder: Path, body: Mapping[str, Any]) -> State:
             raise UserError(f"{MANIFEST} was edited after it was saved.")
         losses = [{key: row[key] + 0 for key in row} for row in body["losses"]]
         return State(
-            config, task_data, int(body["step"]), weights, tables, losses, snapshots, resume
+            config, task_data, int(body["step"]), weights, tables, losses, snapshots, resume, before
         )
 
 
@@ -181,6 +186,8 @@ def require_room(folder: Path, config: Config) -> None:
     def will_write(name: str) -> bool:
         if not (match := _OUR_FILES.fullmatch(name)):
             return name == MANIFEST
+        if match[1] == "before-graph":
+            return match[2] is None and bool(plan.curriculum or not plan.from_scratch)
         if match[2] is None:
             return match[1] not in ("resume", "snapshot")
         step = int(match[2])

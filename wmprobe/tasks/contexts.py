@@ -261,3 +261,12 @@ def shuffled(contexts: np.ndarray, streams: RowStreams) -> np.ndarray:
     """Each row's edges in random order, before its padding."""
     order = np.argsort(streams.table(contexts.shape[1]) + (contexts[..., 0] < 0), axis=1)
     return np.take_along_axis(contexts, order[..., None], axis=1)
+
+
+def named(edges: np.ndarray, queries: Examples, names: np.ndarray) -> tuple[np.ndarray, Examples]:
+    """From each row's own numbering to its ``names``, ``[row, number]``. Each row has an equal run
+    of the queries."""
+    rows = np.arange(len(edges))
+    owner = np.repeat(rows, len(queries) // len(rows))[:, None]
+    named_edges = np.where(edges >= 0, names[rows[:, None, None], edges], NONE)
+    return named_edges, queries.renumbered(lambda numbers: names[owner, numbers])

@@ -1,8 +1,9 @@
 """Made-up contexts in which only a search finds the way, for the first stage of training.
 
 Each context is a walk, a decoy that forks from it and is as long, and a few random edges. The walks
-start at two edges, and grow by one each time that the model passes a test. Queries with no path
-come last: among them from the start, a model learns the search several times more slowly.
+start at two edges, and grow by one each time that the model passes a test. Then the contexts grow,
+and every step has a size of its own, so that no size is forgotten. Queries with no path come only
+then: among them from the start, a model learns the search several times more slowly.
 
 From some initial weights a model learns a search that does not extend to the next length, and more
 steps do not mend it. So a model that is slow to pass an early test starts again from new weights.
@@ -15,6 +16,7 @@ import numpy as np
 
 from wmprobe.tasks.batches import IGNORED, Batch, pack
 from wmprobe.tasks.config import DataConfig
+from wmprobe.tasks.contexts import named
 from wmprobe.tasks.formats.vocabulary import Vocabulary
 from wmprobe.tasks.searches import AnswerPlaces, distances, joined_by_walks
 from wmprobe.tasks.topology import NONE
@@ -23,17 +25,31 @@ from wmprobe.tasks.walks import Examples
 OUTCOMES = ("late", "passed", "restarted")
 LATE, PASSED, RESTARTED = range(3)
 FIRST_LENGTH = 2
+MOST_EDGES = 48
 PASS_MARK = 0.88
 _STEPS_A_TEST = 25
 _TEST_ROWS = 32
+_SIZES_A_CHUNK = 5
+_GROWTH = 0.4
+"""The share of the steps after the last test over which contexts grow to their full size."""
+_THINNED = 0.06
+"""The share of the later rows that lose edges at random, a third of them all their edges."""
 _PATIENCE = 300
 """The steps that a model has for each test. In a short stage it has a ninth, and no restart."""
 _RESTARTS_UNTIL = 0.4
 """The share of the stage after which a late gate opens anyway."""
+_MERGING = 0.7
+"""The share of the roomy contexts that have a decoy at the walk's end too."""
 _AT_A_FORK = 25
-"""How much oftener a query is asked if a wrong first step does not run into a dead end."""
+"""How much oftener a query is asked if a wrong first step does not run into a dead end. That
+doubles if the same is true of the last step, from the other end."""
 _AT_A_CUT = 10
 """The weight, among queries with no path, of the one whose walk has lost an edge."""
+
+
+def has_room(config: DataConfig, names: int) -> bool:
+    """Whether a context can hold the longest planted walk."""
+    return config.max_length <= min(names - 1, config.max_edges)
 
 
 class Student(Protocol):
@@ -61,7 +77,7 @@ class Curriculum:
         self._steps, self._batch_size, self._seed = steps, batch_size, seed
         self.gates = np.zeros((0, 3), dtype=np.int64) if gates is None else gates
         """For each test that is over: its length, the step, and its place in :data:`OUTCOMES`."""
-        self._chunk: tuple[int, Batch] | None = None
+        self._chunk: tuple[int, list[Batch]] | None = None
 
     @property
     def _next_length(self) -> int:
@@ -87,9 +103,35 @@ class Curriculum:
             no_path_share = self._config.trained_no_path_share if self.all_open else 0
             lengths = np.r_[0.4, np.ones(self.length - 1)]
             lengths[-1] = 1.5 if self.all_open else 2
-            rows = _STEPS_A_TEST * self._batch_size
-            self._chunk = number, self._draw(rows, lengths, no_path_share, _AT_A_FORK, rng)
-        return self._chunk[1].rows(place * self._batch_size + np.arange(self._batch_size))
+            rows = _STEPS_A_TEST // _SIZES_A_CHUNK * self._batch_size
+            parts = [
+                self._draw(rows, edges, lengths, no_path_share, _AT_A_FORK, rng)
+                for edges in self._sizes(number * _STEPS_A_TEST, rng)
+            ]
+            self._chunk = number, parts
+        turn, part = divmod(place, _SIZES_A_CHUNK)
+        return self._chunk[1][part].rows(turn * self._batch_size + np.arange(self._batch_size))
+
+    @property
+    def _gate_edges(self) -> int:
+        return min(2 * self.length + 2, self._most_edges)
+
+    @property
+    def _most_edges(self) -> int:
+        names = self._vocabulary.names
+        return min(self._config.max_edges, max(MOST_EDGES, 2 * self.length + 2), names**2 - names)
+
+    def _sizes(self, step: int, rng: np.random.Generator) -> list[int]:
+        """The edges of a context, for each part of a chunk: even on a logarithmic scale."""
+        least = self._gate_edges
+        if not self.all_open:
+            return [least] * _SIZES_A_CHUNK
+        opened = self.gates[-1, 1] if len(self.gates) else 0
+        grown = min(1, (step - opened) / (_GROWTH * (self._steps - opened)))
+        most = least + grown * (self._most_edges - least)
+        shares = (np.arange(_SIZES_A_CHUNK) + rng.random(_SIZES_A_CHUNK)) / _SIZES_A_CHUNK
+        sizes = 0.7 * least * (1.15 * most / (0.7 * least)) ** shares
+        return np.clip(sizes, self.length, most).round().astype(int).tolist()
 
     def _examine(self, student: Student, step: int) -> None:
         waited = step - (self.gates[-1, 1] if len(self.gates) else 0)
@@ -107,7 +149,7 @@ class Curriculum:
     def _test(self, number: int) -> Batch:
         """Forks at the longest length, with only the first step of each answer as a target."""
         rng = np.random.default_rng([self._seed, 6, number])
-        batch = self._draw(_TEST_ROWS, np.eye(self.length)[-1], 0, 1e6, rng)
+        batch = self._draw(_TEST_ROWS, self._gate_edges, np.eye(self.length)[-1], 0, 1e6, rng)
         places = AnswerPlaces.of(batch, self._vocabulary)
         first = places.rows[places.walked == 0], places.columns[places.walked == 0]
         targets = np.full_like(batch.targets, IGNORED)
@@ -117,6 +159,7 @@ class Curriculum:
     def _draw(
         self,
         rows: int,
+        edges: int,
         lengths: np.ndarray,
         no_path_share: float,
         at_a_fork: float,
@@ -124,15 +167,19 @@ class Curriculum:
     ) -> Batch:
         """``lengths`` weighs the lengths from 1 up."""
         config = self._config
-        edges = min(2 * self.length + 2, config.max_edges)
         cut = rng.random(rows) < no_path_share
         planted = np.full(rows, self.length)
         if self.all_open:
             planted = np.minimum(rng.integers(2, 2 * self.length + 1, size=rows), self.length)
-        listed = forked_graphs(planted, edges, cut, rng)
+        listed = forked_graphs(planted, edges, self._vocabulary.names, cut, rng)
         contexts = np.argwhere(listed)[:, 1:].reshape(rows, edges, 2)
         order = np.argsort(rng.random((rows, edges)), axis=1)
         contexts = np.take_along_axis(contexts, order[..., None], axis=1)
+        if no_path_share:
+            left = np.where(rng.random(rows) < _THINNED, rng.uniform(-0.5, 1, rows) * edges, edges)
+            row, place = np.nonzero(np.arange(edges) >= left[:, None])
+            listed[(row, *contexts[row, place].T)] = 0
+            contexts[row, place] = NONE
         joined = joined_by_walks(listed, self.length)
         with_path, without = _query_weights(joined, at_a_fork)
         broken = cut & (joined[range(rows), planted, 0, planted] == 0)
@@ -142,27 +189,38 @@ class Curriculum:
             with_path *= apart == np.arange(1, self.length + 1)[:, None, None]
             without *= np.isinf(apart)
         row = np.repeat(np.arange(rows), config.queries_per_sequence)
-        steps = _choose(lengths * with_path[row].any(axis=(2, 3)), rng)
+        possible = with_path[row].any(axis=(2, 3))
+        pathless = ~possible.any(axis=1)
+        steps = _choose(lengths * (possible | pathless[:, None]), rng)
         no_path = (rng.random(len(row)) < no_path_share) & without[row, steps].any(axis=(1, 2))
+        no_path |= pathless
         pairs = np.where(no_path[:, None, None], without[row, steps], with_path[row, steps])
         source, target = np.divmod(_choose(pairs.reshape(len(row), -1), rng), listed.shape[1])
         queries = _answered(joined, row, source, target, steps + 1, rng)
-        return pack(contexts, queries, rows, self._vocabulary, lead=config.lead)
+        names = np.argsort(rng.random((rows, self._vocabulary.names)), axis=1)
+        return pack(*named(contexts, queries, names), rows, self._vocabulary, lead=config.lead)
 
 
 def forked_graphs(
-    length: np.ndarray, edges: int, cut: np.ndarray, rng: np.random.Generator
+    length: np.ndarray, edges: int, names: int, cut: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """``[row, u, v]`` adjacency with that many edges: the walk 0, 1, ... of a row's ``length``,
-    less one edge in the rows that are ``cut``; its decoy; and the rest at random."""
-    rows, nodes = np.arange(len(cut)), np.arange(edges + 1)
+    """``[row, u, v]`` adjacency with that many edges, on at most ``names`` nodes: the walk 0, 1,
+    ... of a row's ``length``, less one edge in the rows that are ``cut``; its decoys; and the rest
+    at random."""
+    rows, nodes = np.arange(len(cut)), np.arange(min(edges + 1, names))
     listed = np.zeros((len(rows), len(nodes), len(nodes)), dtype=np.float32)
     listed[:, nodes[:-1], nodes[1:]] = nodes[:-1] < length[:, None]
     fork = rng.integers(np.maximum(1, length - 1)) * (rng.random(len(rows)) < 0.3)
     here, used = fork, length + 1
     for step in range(length.max()):
-        growing = (fork + step < length) & (used <= edges)
+        growing = (fork + step < length) & (used < len(nodes))
         listed[rows[growing], here[growing], used[growing]] = 1
+        here, used = used, used + growing
+    # Where there is room, a decoy also runs into the walk's end.
+    here, merges = length, (3 * length + 2 <= edges) & (rng.random(len(rows)) < _MERGING)
+    for step in range(length.max()):
+        growing = merges & (step < length) & (used < len(nodes))
+        listed[rows[growing], used[growing], here[growing]] = 1
         here, used = used, used + growing
     gap = rng.integers(length)[cut]
     listed[cut, gap, gap + 1] = 0
@@ -189,7 +247,9 @@ def _query_weights(joined: np.ndarray, at_a_fork: float) -> tuple[np.ndarray, np
     listed, reaches = joined[:, 1:2], joined[:, 1:]
     leaves, enters = joined.max(axis=3, keepdims=True), joined.max(axis=2, keepdims=True)
     right_steps, open_steps = listed @ joined[:, :-1], listed @ leaves[:, :-1]
-    with_path = reaches * np.where(open_steps > right_steps, at_a_fork, 1)
+    right_back, open_back = joined[:, :-1] @ listed, enters[:, :-1] @ listed
+    forks = open_steps > right_steps
+    with_path = reaches * np.where(forks, at_a_fork * np.where(open_back > right_back, 2, 1), 1)
     ahead, behind = leaves[:, 1:], enters[:, 1:]
     plausible = 0.1 * ahead[:, :1] * behind[:, :1] + ahead * (behind[:, :1] + 3 * behind)
     return with_path, (1 - reaches) * (0.01 + plausible)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wmprobe.tasks.batches import Batch, pack
-from wmprobe.tasks.contexts import build_contexts, localise, rewire, shuffled
+from wmprobe.tasks.contexts import build_contexts, localise, named, rewire, shuffled
 from wmprobe.tasks.random_streams import RowStreams
 from wmprobe.tasks.splits import admit_all
 from wmprobe.tasks.task_data import TaskData
@@ -56,13 +56,13 @@ class Stream:
         contexts = None
         if config.in_context:
             graph = rng.integers(graphs, size=rows) if graphs < rows else np.arange(rows)
-            contexts, named, queries = self._in_context(topology, graph, admit, number, rng)
+            contexts, written, queries = self._in_context(topology, graph, admit, number, rng)
         else:
             graph = np.zeros(rows * config.queries_per_sequence, dtype=np.int64)
-            named = queries = self._evened(
+            written = queries = self._evened(
                 self._anchors(topology, graph, config.trained_no_path_share, admit, rng)
             )
-        packed = _packed(task_data, contexts, named, rows)
+        packed = _packed(task_data, contexts, written, rows)
         by_size = np.argsort((packed.segments == 0).sum(axis=1), kind="stable")
         batches = rng.permutation(by_size.reshape(-1, self._batch_size))
         return _Chunk(number, packed, queries if topology is task_data.topology else None, batches)
@@ -210,13 +210,10 @@ def _named(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, Examples]:
     """From each row's own numbering, which stands for ``nodes``, to name numbers."""
-    rows = np.arange(len(edges))
     names = nodes % task_data.topology.width
     if task_data.config.renamed:
-        names = np.argsort(rng.random((len(rows), task_data.vocabulary.names)), axis=1)
-    owner = np.repeat(rows, len(queries) // len(rows))[:, None]
-    named_edges = np.where(edges >= 0, names[rows[:, None, None], edges], NONE)
-    return named_edges, queries.renumbered(lambda numbers: names[owner, numbers])
+        names = np.argsort(rng.random((len(edges), task_data.vocabulary.names)), axis=1)
+    return named(edges, queries, names)
 
 
 def held_out_batches(task_data: TaskData, queries: np.ndarray, *, most: int = 256) -> list[Batch]:

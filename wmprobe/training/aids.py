@@ -8,8 +8,8 @@ def training_aids(ckpt: Checkpoint) -> list[str]:
     plan, text = ckpt.config.training, []
     if not plan.from_scratch:
         text.append(
-            "It started from the tied numbers that ship with wmprobe, which learnt to search in a "
-            "gated curriculum of made-up contexts, and saw no real graph."
+            "It started from wmprobe's pretrained reader, which learnt to search in a gated "
+            "curriculum of made-up contexts, and saw no real graph."
         )
     elif plan.curriculum:
         gates = ckpt.gates
@@ -32,5 +32,5 @@ def training_aids(ckpt: Checkpoint) -> list[str]:
             "represents those nodes was taught, not found."
         )
     elif text:
-        text.append("It had no hints: the only loss was on its own next token.")
+        text.append("The only loss was on its own next token.")
     return text

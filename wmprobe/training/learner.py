@@ -3,10 +3,10 @@
 import re
 from contextlib import nullcontext
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from wmprobe.models.config import Config, ModelConfig
@@ -16,20 +16,17 @@ from wmprobe.models.products import onednn_is_faster
 from wmprobe.models.weights import Weights, by_head, heads_side_by_side, initial_weights, shapes
 from wmprobe.tasks.batches import Batch
 from wmprobe.tasks.formats.vocabulary import Vocabulary
-from wmprobe.tasks.hints import hints_for
 from wmprobe.tasks.searches import soft_targets
 from wmprobe.training.banded_attention import attend_in_bands
-from wmprobe.training.losses import Pass, forward_pass, on_device
+from wmprobe.training.losses import forward_pass
 from wmprobe.training.optimiser import Optimiser
-from wmprobe.training.shipped import shipped_numbers
-from wmprobe.training.tying import Tying, hint_shapes
+from wmprobe.training.pretrained_reader import reader_numbers
+from wmprobe.training.tying import Tying
 
 
 class Learner:
-    """The heads that read hints out are no part of the model.
-
-    Shipped numbers replace the seed's at the first step, so step 0 is always an untrained model.
-    """
+    """The pretrained reader's numbers come in at the first step. Until then it has those that the
+    reader began with, so step 0 is always an untrained model."""
 
     def __init__(self, config: Config, vocabulary: Vocabulary, device: torch.device) -> None:
         keep_freed_memory()
@@ -54,24 +51,24 @@ class Learner:
             if name not in self._copies
         }
         """The numbers that the optimiser moves."""
-        self._shipped = None if plan.from_scratch else shipped_numbers(self.free, vocabulary)
         self._optimiser = Optimiser(self.free, plan)
 
     def _initial(self, seed: int) -> Weights:
         model, plan = self._config.model, self._config.training
         if plan.tie_names:
             return self._tying(self._vocabulary.names).initial(seed)
-        start = {
-            name: heads_side_by_side(name, w) for name, w in initial_weights(model, seed).items()
-        }
-        heads = hint_shapes(model) if plan.hint_weight else {}
-        return start | {name: torch.zeros(shape) for name, shape in heads.items()}
+        start = initial_weights(model, seed)
+        return {name: heads_side_by_side(name, w) for name, w in start.items()}
 
     def restart(self, attempt: int) -> None:
         """Begin again, from initial weights that follow from the seed and the attempt."""
         rng = np.random.default_rng([self._config.seed_of("weights"), attempt])
         self._start_from(self._initial(int(rng.integers(2**63))))
         self._begun = True
+
+    def load_reader(self, stage: Literal["initial", "trained"]) -> None:
+        """Take the pretrained reader's numbers, from before or after its curriculum."""
+        self._start_from(reader_numbers(stage, self.free, self._vocabulary))
 
     def _start_from(self, start: Weights) -> None:
         for name, numbers in self.free.items():
@@ -80,15 +77,8 @@ class Learner:
 
     def _tying(self, kept: int) -> Tying:
         if kept not in self._tyings:
-            plan = self._config.training
-            self._tyings[kept] = Tying(
-                self._config.model,
-                self._vocabulary,
-                plan.plain_dimensions,
-                self._device,
-                hints=bool(plan.hint_weight),
-                kept=kept,
-            )
+            model, plan = self._config.model, self._config.training
+            self._tyings[kept] = Tying(model, self._vocabulary, plan, self._device, kept=kept)
         return self._tyings[kept]
 
     def _expanded(self, names: int) -> tuple[Weights, ModelConfig]:
@@ -136,11 +126,11 @@ class Learner:
     def step(self, batch: Batch, step: int) -> Tensor:
         """Returns the loss of the answers, without waiting for its value."""
         plan, self._begun = self._config.training, True
-        if step == 0 and self._shipped:
-            self._start_from(self._shipped)
+        if step == 0 and not plan.from_scratch:
+            self.load_reader("trained")
         batch, vocabulary = self._narrowed(batch)
         soft = soft_targets(batch, vocabulary) if plan.soft_targets else None
-        if not plan.hint_weight and batch.tokens.size <= self._config.model.d_model:
+        if batch.tokens.size <= self._config.model.d_model:
             # So few tokens in so wide a model: attention costs less than padding would.
             batch = batch.in_one_row()
         with torch.enable_grad():
@@ -150,13 +140,10 @@ class Learner:
                 if self.bfloat16
                 else nullcontext()
             ):
-                result = forward_pass(fused, batch, soft)
-                total = result.loss
-                if plan.hint_weight:
-                    total = total + plan.hint_weight * self._hint_loss(fused, batch, result)
-        gradients = torch.autograd.grad(total, list(self.free.values()), materialize_grads=True)
+                loss = forward_pass(fused, batch, soft).loss
+        gradients = torch.autograd.grad(loss, list(self.free.values()), materialize_grads=True)
         self._optimiser.step(dict(zip(self.free, gradients, strict=True)), step)
-        return result.loss.detach()
+        return loss.detach()
 
     @torch.no_grad()
     def accuracy(self, batch: Batch) -> float:
@@ -170,23 +157,9 @@ class Learner:
         """The batch in as few names as it needs and one more, where that changes no result."""
         plan, model, vocabulary = self._config.training, self._config.model, self._vocabulary
         exact = model.normalization_type in ("RMS", "RMSPre") and model.rotary_dim is not None
-        if not (exact and plan.tie_names) or plan.hint_weight:
+        if not (exact and plan.tie_names):
             return batch, vocabulary
         batch = batch.in_first_names(vocabulary)
         kept = int(max(batch.tokens.max(), batch.targets.max())) - vocabulary.first_name + 2
         kept += (vocabulary.names - kept) % 2  # Rotary positions need an even head width.
         return batch, replace(vocabulary, names=min(kept, vocabulary.names))
-
-    def _hint_loss(self, fused: Fused, batch: Batch, result: Pass) -> Tensor:
-        losses, size = [], len(self._vocabulary)
-        for hints in hints_for(batch, self._vocabulary, fused.config.n_layers):
-            if (states := result.states(hints.layer, hints.rows, hints.columns)) is None:
-                continue  # In a one-layer model, whose only layer skips the context.
-            read = F.layer_norm(states, states.shape[-1:])
-            first, count = hints.first_head * size, hints.targets.shape[1]
-            logits = (
-                read @ fused.weights[f"hints.{hints.layer}.W_U"][:, first : first + count * size]
-            )
-            guesses = logits.float().unflatten(1, (count, size)).log_softmax(dim=-1)
-            losses.append(-(guesses * on_device(hints.targets, fused.device)).sum())
-        return torch.stack(losses).sum()

@@ -34,7 +34,7 @@ from wmprobe.tasks.task_data import TaskData, build_task_data
 from wmprobe.tasks.topology import Topology
 from wmprobe.training.learner import Learner
 from wmprobe.training.losses import forward_pass
-from wmprobe.training.recipes import MODES, chosen_settings, data_choices, plan
+from wmprobe.training.recipes import MODES, chosen_settings, data_choices, plan, require_no_hints
 from wmprobe.training.rollout_recipes import plan_rollouts, with_task_of
 
 _STEPS_A_CHECK = 20
@@ -195,6 +195,7 @@ def _fit(
 
 
 def _resumable(state: State, folder: Path) -> State:
+    require_no_hints(state.config)
     if not state.resume:
         raise UserError(
             f"Cannot resume {folder}: it is a snapshot of step {state.step}, which has no "
@@ -205,10 +206,15 @@ def _resumable(state: State, folder: Path) -> State:
 
 def _start(config: Config, task_data: TaskData) -> State:
     learner = Learner(config, task_data.vocabulary, torch.device("cpu"))
+    before_graph: Weights = {}
+    if not config.training.from_scratch:
+        learner.load_reader("trained")
+        before_graph = learner.weights()
+        learner.load_reader("initial")
     weights, resume = learner.weights(), learner.state() | {"tally": torch.zeros(2)}
     tables = {name: task_data.held_out(name) for name in ("validation", "test")}
     tables |= _exposure(task_data).tables()
-    return State(config, task_data, 0, weights, tables, [], {0: weights}, resume)
+    return State(config, task_data, 0, weights, tables, [], {0: weights}, resume, before_graph)
 
 
 def _exposure(task_data: TaskData, stored: dict[str, np.ndarray] | None = None) -> Exposure:
@@ -266,6 +272,7 @@ class _Run:
         self.state, self.config, self.device = state, state.config, device
         self.plan = state.config.training
         self.losses, self.snapshots = list(state.losses), dict(state.snapshots)
+        self.before_graph = state.before_graph
         self.learner = Learner(state.config, state.task_data.vocabulary, device)
         self.learner.restore(state.weights, state.resume)
         self.tally = state.resume["tally"].to(device, copy=True)
@@ -318,6 +325,8 @@ class _Run:
                     on_step(done, loss.item())
             if done in keeps and done < plan.steps:
                 self.snapshots[done] = self.weights()
+            if done == plan.curriculum_steps < plan.steps:
+                self.before_graph = self.weights()
             if due:
                 validation = self.validate()
                 self.require_sane(validation, done, folder)
@@ -368,6 +377,7 @@ class _Run:
             tables=self.state.tables | self.exposure.tables() | gates,
             losses=list(self.losses),
             snapshots=dict(self.snapshots),
+            before_graph=self.before_graph,
             resume=resume if step < self.plan.steps else {},
         )
         if folder:

@@ -19,19 +19,6 @@ class Pass:
     """The mean cross-entropy of a target token."""
     logits: Tensor
     """``[target, d_vocab]``."""
-    streams: list[Tensor]
-    """The residual stream after each layer; the last holds only the places with a target."""
-    targeted: np.ndarray
-
-    def states(self, layer: int, rows: np.ndarray, columns: np.ndarray) -> Tensor | None:
-        """``[place, d_model]`` after a layer, or None if that was not computed."""
-        places = np.ravel_multi_index((rows, columns), self.targeted.shape)
-        if layer == len(self.streams) - 1:
-            if not self.targeted[rows, columns].all():
-                return None
-            places = self.targeted.cumsum()[places] - 1
-        stream = self.streams[layer].flatten(0, 1)
-        return stream.index_select(0, on_device(places, stream.device))
 
 
 def on_device(array: np.ndarray, device: torch.device) -> Tensor:
@@ -66,7 +53,7 @@ def forward_pass(fused: Fused, batch: Batch, soft: np.ndarray | None = None) -> 
         visible &= owners[:, :, None] == owners[:, None, :]
     streams = fused.streams(tokens, positions=positions, visible=visible, start=start, only=places)
     logits = fused.unembed(streams[-1][0])
-    return Pass(F.cross_entropy(logits.float(), targets), logits, streams, wanted)
+    return Pass(F.cross_entropy(logits.float(), targets), logits)
 
 
 def visibility(segments: Tensor) -> Tensor:

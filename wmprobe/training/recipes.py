@@ -17,7 +17,7 @@ from wmprobe.models.config import Config, ModelConfig, sectioned, seeds_in
 from wmprobe.settings import Settings, merged, read_settings
 from wmprobe.tasks.config import DataConfig
 from wmprobe.tasks.task_data import TaskData, build_task_data, topology_of
-from wmprobe.training.reader_recipes import HINTED, ROTARY, require_room_for_names, sized_reader
+from wmprobe.training.reader_recipes import ROTARY, UNTIED, require_room_for_names, sized_reader
 
 MODES = ("zero-shot", "in-context")
 PRESETS = ("default", "paper-toy", "paper-real")
@@ -47,7 +47,6 @@ _ON_A_TOY_GRAPH = {"training": {"steps": 500}}
 _TOY_ARCS, _TOY_LENGTH = 20, 5
 _ON_FEW_QUERIES = {"training": {"weight_decay": 0.6}}
 _FEW_QUERIES = 1500
-_ON_FRESH_GRAPHS = {"model": {"n_layers": 5}, "training": {"steps": 4000}}
 _NAMED: dict[str, Any] = {
     "model": {"n_layers": 2, "d_model": 128, "n_heads": 4, "d_mlp": 128, **ROTARY},
     "data": {"queries_per_sequence": 2, "training_no_path_share": 0.25},
@@ -135,16 +134,25 @@ def plan(source: GraphSource, mode: str, chosen: Mapping[str, Any]) -> tuple[Con
     if asked.in_context != (mode == "in-context"):
         raise UserError(f"The mode {mode} cannot have the context {asked.context!r}.")
     task_data = build_task_data(source, asked, seed=seeds_in(chosen).seed_of("split"))
-    sized = partial(_sized, task_data=task_data)
+    reads = preset == "default" and asked.in_context and _must_read(source, asked.names)
+    sized = partial(_sized, task_data=task_data, reads=reads)
     adapted = sized(adapted, _without_restated(sized, adapted, chosen))
     config = Config(**merged(adapted, chosen))
-    if config.training.tie_names:
-        require_room_for_names(config, task_data.vocabulary.names)
-    config = config.updated(
-        {"model": _fitted(config.model, task_data), "max_edges": task_data.config.max_edges}
-    )
+    config = config.updated({"max_edges": task_data.config.max_edges})
+    require_room_for_names(config, task_data.vocabulary.names)
+    config = config.updated({"model": _fitted(config.model, task_data)})
+    require_no_hints(config)
     _warn_of_changes(sized(recipe, {}), adapted, chosen, mode)
     return config, dataclasses.replace(task_data, config=config.data)
+
+
+def require_no_hints(config: Config) -> None:
+    """The key is there for the stored models that had them."""
+    if config.training.hint_weight:
+        raise UserError(
+            "wmprobe does not train with hints. Leave hint_weight out; a run that was begun with "
+            "it can be opened, or begun anew with --overwrite."
+        )
 
 
 def _without_restated(
@@ -187,12 +195,10 @@ def _recipe(preset: str, mode: str, source: GraphSource, data: Mapping[str, Any]
     plain = DataConfig(**{key: value for key, value in data.items() if key == "max_length"})
     if preset == "default":
         names = names or ("renamed" if mode == "in-context" else "kept")
-        reads = names == "renamed" or source.generator
         if mode == "zero-shot":
             recipe = _zero_shot(source, plain)
         else:
-            recipe = HINTED if reads else merged(_NAMED, _FASTER[mode])
-        recipe = merged(recipe, _ON_FRESH_GRAPHS if source.generator else {})
+            recipe = UNTIED if _must_read(source, names) else merged(_NAMED, _FASTER[mode])
         context = "full" if several else "decoy"
     else:
         recipe = merged(_PAPER, {"model": _PAPER_MODELS[preset]})
@@ -205,6 +211,11 @@ def _recipe(preset: str, mode: str, source: GraphSource, data: Mapping[str, Any]
     if source.generator:
         fields["validation"] = "walks"
     return merged(recipe, {"data": fields})
+
+
+def _must_read(source: GraphSource, names: str) -> bool:
+    """Whether an in-context model has no graph that it could recall."""
+    return names == "renamed" or source.generator is not None
 
 
 def _zero_shot(source: GraphSource, data: DataConfig) -> dict[str, Any]:
@@ -227,7 +238,7 @@ def _queries(source: GraphSource, longest: int) -> int:
 
 
 def _sized(
-    recipe: dict[str, Any], chosen: Mapping[str, Any], *, task_data: TaskData
+    recipe: dict[str, Any], chosen: Mapping[str, Any], *, task_data: TaskData, reads: bool
 ) -> dict[str, Any]:
     """A user's own widths replace the recipe's."""
     model = chosen.get("model", {})
@@ -240,9 +251,7 @@ def _sized(
         # Such a choice may not fit the narrower width.
         kept["d_model"] = _ZERO_SHOT["model"]["d_model"]
     recipe = {**recipe, "model": kept}
-    if recipe["training"].get("hint_weight"):
-        return sized_reader(recipe, chosen, task_data)
-    return recipe
+    return sized_reader(recipe, chosen, task_data) if reads else recipe
 
 
 def _fitted(model: ModelConfig, task_data: TaskData) -> dict[str, int]:

@@ -11,7 +11,7 @@ from wmprobe.settings import merged
 from wmprobe.tasks.rollouts import ROLLOUT_TASKS
 from wmprobe.tasks.rollouts.stream import rollout_world
 from wmprobe.tasks.task_data import TaskData
-from wmprobe.training.recipes import data_choices
+from wmprobe.training.recipes import data_choices, require_no_hints
 
 
 def with_task_of(graph: Any, chosen: Mapping[str, Any]) -> dict[str, Any]:
@@ -38,6 +38,7 @@ def plan_rollouts(source: GraphSource, chosen: Mapping[str, Any]) -> tuple[Confi
             k: v for k, v in recipe["model"].items() if k not in ("d_mlp", "rotary_dim")
         }
     config = Config(**merged(recipe, chosen))
+    require_no_hints(config)
     if config.data.in_context or config.training.tie_names:
         raise UserError(
             f"The task {task.name} is trained with no listed edges and no tied names: the "

@@ -7,6 +7,10 @@ built in. The result is an ordinary set of weights, which learns lookup in far f
 
 The names that a batch does not use all hold the same values. Under an RMS norm one name can stand
 for all of them, so a step runs on a narrower model that computes exactly the same function.
+
+With ``any_number_of_names``, each slot of the MLP has a blank neuron, which no name feeds, and
+whose output is taken from every name's. A name that a prompt does not use then stays zero
+throughout, so one set of numbers computes one function, however many names the model has.
 """
 
 import math
@@ -16,10 +20,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wmprobe.models.config import ModelConfig, PlainDimensions
+from wmprobe.models.config import ModelConfig, TrainingConfig
 from wmprobe.models.weights import Weights, shapes
 from wmprobe.tasks.formats.vocabulary import Vocabulary
-from wmprobe.tasks.hints import HINTS_A_LAYER
+
+_BLANK = 2**31
+_USUAL_HEAD_WIDTH = 48
 
 
 @dataclass(frozen=True)
@@ -29,20 +35,21 @@ class _Axis:
     names: np.ndarray
     """The name that a dimension stands for; -1 for a plain one."""
     counts: np.ndarray
-    """How many dimensions of the whole model each stands for."""
+    """How many dimensions of the whole model each stands for. A blank counts against them all."""
     sizes: np.ndarray
     """What its value is multiplied by, so that sums of squares and dot products are kept."""
 
     @classmethod
-    def of(cls, width: int, plain: int, names: int, kept: int) -> "_Axis":
+    def of(cls, width: int, plain: int, names: int, kept: int, blanks: int = 0) -> "_Axis":
         """At least ``plain`` plain dimensions, then the slots that fit. Each slot is narrowed to
-        ``kept`` names, the last of which stands for the rest."""
-        slots = max(0, width - plain) // names
-        plain = width - slots * names
-        kinds = np.r_[np.arange(plain), plain + np.repeat(np.arange(slots), kept)]
-        named = np.r_[np.full(plain, -1), np.tile(np.arange(kept), slots)]
+        ``kept`` names, the last of which stands for the rest, and ends in its blanks."""
+        slots = max(0, width - plain) // (names + blanks)
+        plain = width - slots * (names + blanks)
+        kinds = np.r_[np.arange(plain), plain + np.repeat(np.arange(slots), kept + blanks)]
+        slot = np.r_[np.arange(kept), np.full(blanks, _BLANK)]
+        named = np.r_[np.full(plain, -1), np.tile(slot, slots)]
         counts = np.where(named == kept - 1, names - kept + 1, 1)
-        return cls(kinds, named, counts, np.sqrt(counts))
+        return cls(kinds, named, np.where(named == _BLANK, -names, counts), np.sqrt(counts))
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -72,7 +79,7 @@ class _Rule:
 
 
 class Tying:
-    """Expands free numbers into the weights of a model, and of its heads for hints.
+    """Expands free numbers into the weights of a model.
 
     With ``kept``, it is the narrower model of that many names, the last of which no token may use.
     """
@@ -81,29 +88,30 @@ class Tying:
         self,
         config: ModelConfig,
         vocabulary: Vocabulary,
-        plain: PlainDimensions,
+        plan: TrainingConfig,
         device: torch.device,
         *,
-        hints: bool = False,
         kept: int | None = None,
     ) -> None:
         names, kept = vocabulary.names, kept or vocabulary.names
+        plain, blanks = plan.plain_dimensions, int(plan.any_number_of_names)
+        # A head's blank does nothing but make its width even.
         self._stream, self._head, self._hidden, self._tokens = (
-            _Axis.of(width, least, names, kept)
-            for width, least in (
-                (config.d_model, plain.d_model),
-                (config.head_width, max(plain.d_head, config.rotary_width)),
-                (config.mlp_width, plain.d_mlp),
-                (len(vocabulary), vocabulary.first_name),
+            _Axis.of(width, least, names, kept, spare)
+            for width, least, spare in (
+                (config.d_model, plain.d_model, 0),
+                (config.head_width, max(plain.d_head, config.rotary_width), blanks * (names % 2)),
+                (config.mlp_width, plain.d_mlp, blanks),
+                (len(vocabulary), vocabulary.first_name, 0),
             )
         )
-        self._whole = config
+        self._scored_as = _USUAL_HEAD_WIDTH if blanks else config.head_width
         widths: dict[str, int | None] = {"d_model": len(self._stream), "d_head": len(self._head)}
         widths |= {"d_mlp": len(self._hidden) or None, "d_vocab": len(self._tokens)}
         eps = config.eps * config.d_model / len(self._stream)
         self.config = config if kept == names else config.updated(widths | {"eps": eps})
         """Of the model that :meth:`expand` gives."""
-        self._shapes = shapes(self.config) | (hint_shapes(self.config) if hints else {})
+        self._shapes = shapes(self.config)
         self._rules = {name: self._rule(name, shape) for name, shape in self._shapes.items()}
         self._entries = {
             name: [torch.from_numpy(p).to(device) for p in _entries(name, rule, self._shapes[name])]
@@ -134,7 +142,7 @@ class Tying:
     def _rule(self, name: str, shape: tuple[int, ...]) -> _Rule:
         """The gains undo what a norm and the attention scores divide by in a narrowed model."""
         unit = self.config.d_model**-0.5
-        sharpness = (self.config.head_width / self._whole.head_width) ** 0.5
+        sharpness = (self.config.head_width / self._scored_as) ** 0.5
         one, stream, heads = _plain(1), self._stream, self._head.repeated(self.config.n_heads)
         hidden, tokens = self._hidden.unscaled(), self._tokens.unscaled()
         match name.rpartition(".")[2]:
@@ -155,8 +163,7 @@ class Tying:
             case "W_out":
                 return _Rule(hidden, stream, 0.5, 0.1)
             case "W_U":
-                outputs = tokens.repeated(shape[-1] // len(tokens))
-                return _Rule(stream, outputs, 6 * unit, 0.2, broadcasts=True)
+                return _Rule(stream, tokens, 6 * unit, 0.2, broadcasts=True)
             case "b_Q":
                 return _Rule(one, heads, 2 * sharpness)
             case "b_K" | "b_V":
@@ -171,12 +178,6 @@ class Tying:
                 return _Rule(one, stream, 0.3)
 
 
-def hint_shapes(config: ModelConfig) -> dict[str, tuple[int, ...]]:
-    """The linear heads that read hints out of each layer."""
-    head = (config.d_model, HINTS_A_LAYER * (config.d_vocab or 0))
-    return {f"hints.{layer}.W_U": head for layer in range(config.n_layers)}
-
-
 def _plain(width: int) -> _Axis:
     return _Axis.of(width, width, 1, 1)
 
@@ -185,9 +186,14 @@ def _entries(name: str, rule: _Rule, shape: tuple[int, ...]) -> tuple[np.ndarray
     """Where a weight is not zero, which free number stands there, and what multiplies it."""
     row, column = rule.rows.names[:, None], rule.columns.names[None]
     sources = rule.rows.kinds[:, None] * rule.columns.n_kinds + rule.columns.kinds
+    between_names = 1.0 * (row == column) - (row == _BLANK)
     scales = rule.gain * np.select(
         [(row >= 0) & (column >= 0), column >= 0, row >= 0],
-        [row == column, float(rule.broadcasts), 0.3 * rule.rows.counts[:, None]],
+        [
+            between_names,
+            float(rule.broadcasts),
+            0.3 * rule.rows.counts[:, None],
+        ],
         default=1.0 if name.endswith(".w") else 0.5,
     )
     scales *= rule.columns.sizes / rule.rows.sizes[:, None]
