@@ -22,8 +22,8 @@ import pandas as pd
 from wmprobe.errors import UserError
 from wmprobe.storage import is_occupied, write_atomic
 from wmprobe.studies.outputs import read_record
-from wmprobe.studies.paths.claims import DIFFERS, UNTESTED, VERDICTS
 from wmprobe.studies.paths.report import ACROSS_GRAPHS, RULE
+from wmprobe.studies.paths.rule import DIFFERS, UNTESTED, VERDICTS
 from wmprobe.studies.paths.settings import ALL
 from wmprobe.studies.registry import find_study
 
@@ -140,10 +140,10 @@ def _cell(rows: pd.DataFrame) -> str:
     if pd.notna(overall.effect):
         shown = apart if len(apart) else rows
         lines += [f"{_range(shown.figure)} against {_range(shown.baseline)}", _effect(overall)]
-        if "lens" in shown and shown.lens.notna().all():
-            lines.append(f"lens {_range(shown.lens)}")
-    if overall.verdict == UNTESTED and "interval" not in overall.reason:
-        lines.append(_text(overall.reason))
+        lines += [f"{n} {_range(shown[n])}" for n in ("rule", "lens") if shown[n].notna().all()]
+    if overall.verdict == UNTESTED:
+        lines += [] if "interval" in overall.reason else [_text(overall.reason)]
+        lines.append(f"Needs {_text(overall.needs)}")
     for verdict, graphs in apart.groupby("verdict", sort=False):
         if overall.verdict == DIFFERS:
             lines += [

@@ -12,19 +12,10 @@ from wmprobe.models.config import Config
 from wmprobe.stats import Estimate
 from wmprobe.studies.cell import Cell
 from wmprobe.studies.paths import figures, jobs, transfer
-from wmprobe.studies.paths.claims import (
-    ALIKE,
-    DIFFERS,
-    FAILS,
-    HIGHER,
-    HOLDS,
-    LOWER,
-    UNTESTED,
-    decide,
-)
 from wmprobe.studies.paths.differences import differences, real_graphs
 from wmprobe.studies.paths.evidence import gather_evidence, seed_interval
 from wmprobe.studies.paths.measures import best_probe
+from wmprobe.studies.paths.rule import ALIKE, DIFFERS, FAILS, HIGHER, HOLDS, LOWER, UNTESTED, decide
 
 
 @pytest.fixture(autouse=True)

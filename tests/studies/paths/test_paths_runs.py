@@ -16,7 +16,7 @@ from wmprobe.models.loading import load
 from wmprobe.paths.probing.measure import probe
 from wmprobe.paths.reconstruction.measure import reconstruct
 from wmprobe.studies import pools, registry
-from wmprobe.studies.paths.claims import UNTESTED
+from wmprobe.studies.paths.rule import UNTESTED
 from wmprobe.studies.runner import run_study
 from wmprobe.studies.store import Store
 from wmprobe.training.learner import Learner

@@ -1,4 +1,4 @@
-"""A claim of the paper, and the one rule that turns a measurement into its verdict."""
+"""A claim of the paper, and its verdicts on each graph and on all."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,51 +10,39 @@ import pandas as pd
 
 from wmprobe.stats import UNMEASURED, Estimate
 from wmprobe.studies.paths.evidence import Evidence, seed_interval, where
+from wmprobe.studies.paths.rule import (
+    A_LEAD,
+    DIFFERS,
+    FAILS,
+    FEWEST_SEEDS,
+    HOLDS,
+    LEVEL,
+    MOST_SEEDS,
+    UNTESTED,
+    Region,
+    Test,
+    decide,
+    seeds_needed,
+    together,
+)
 from wmprobe.studies.paths.settings import ALL, MODES, OWN
 
-HOLDS, FAILS, UNTESTED = "holds", "does not hold", "not tested at this scale"
-DIFFERS = "differs by graph"
-VERDICTS = (HOLDS, FAILS, DIFFERS, UNTESTED)
-FEWEST_SEEDS = 3
 LEARNT = 0.5
 """The least accuracy at which a model can speak for its kind: on its own training queries, and for
 a claim about scaling on its test queries too."""
-_EMPTY = "The lead is empty: the figure does not clearly beat its best control"
 
 Measure = Callable[[Evidence], pd.Series]
 """One number for each graph and seed whose cells have finished; NaN where it is undefined."""
 
 
 @dataclass(frozen=True)
-class Region:
-    """Where the effect lies if the claim is true."""
-
-    low: float = -inf
-    high: float = inf
-
-    def __contains__(self, effect: float) -> bool:
-        return self.low < effect < self.high
-
-    def __str__(self) -> str:
-        if self.high == inf:
-            return f"above {self.low:g}"
-        return f"below {self.high:g}" if self.low == -inf else f"within {self.high:g} of 0"
-
-
-HIGHER, LOWER = Region(low=0.01), Region(high=-0.01)
-ALIKE = Region(-0.1, 0.1)
-READABLE, UNREADABLE = Region(low=0.05), Region(high=0.05)
-NO_SHARP_DROP = Region(low=-0.2)
-
-
-@dataclass(frozen=True)
 class Claim:
     """True if ``figure`` less ``baseline`` lies in ``region``. ``modes`` must have learnt.
 
-    ``control`` is what the figure must pass to mean anything, where the baseline is another model.
-    A claim about ``scaling`` compares sizes. A claim about a probe has its ``lens``, and cannot
-    hold if it needs edges ``found_in`` a model that hints taught. A verdict that finds no
-    edges needs the same verdict in the ``last_layer``, from that figure and baseline.
+    Where the baseline is another model, that could be true of two useless ones. So a ``lead`` must
+    be above 0 too; it comes with the words for what it shows. A claim about ``scaling`` compares
+    sizes. ``rule`` and ``lens`` stand beside the figure: what the best rule with no model scores
+    there, and the model's own answer at a probed layer.
     """
 
     name: str
@@ -64,41 +52,31 @@ class Claim:
     baseline: Measure
     region: Region
     modes: Sequence[str] = MODES
-    control: Measure | None = None
+    lead: tuple[str, Measure] | None = None
     scaling: bool = False
+    rule: Measure | None = None
     lens: Measure | None = None
-    found_in: str | None = None
-    last_layer: tuple[Measure, Measure] | None = None
 
 
 @dataclass(frozen=True)
 class Result:
     """A claim's figures on one graph, or on several.
 
-    ``margin`` is the figure less its control, if it has one. ``doubt`` says why nothing can be
-    decided, ``excuse`` why nothing can be refuted, and ``objection`` why nothing can hold.
+    ``doubt`` says why nothing can be decided, and ``excuse`` why nothing can be refuted.
     """
 
     figure: float
     baseline: float
     effect: Estimate
     seeds: int
-    margin: Estimate | None = None
+    lead: Estimate | None = None
     doubt: str | None = None
     excuse: str | None = None
-    objection: str | None = None
+    rule: float = nan
     lens: float = nan
 
-
-def decide(effect: Estimate, region: Region, *, seeds: int) -> tuple[str, str]:
-    """The verdict, and why."""
-    if seeds < FEWEST_SEEDS:
-        return UNTESTED, f"It has {seeds} of the {FEWEST_SEEDS} seeds that a verdict needs."
-    if region.low < effect.ci_low and effect.ci_high < region.high:
-        return HOLDS, f"The whole interval is {region}."
-    if effect.ci_high <= region.low or effect.ci_low >= region.high:
-        return FAILS, f"None of the interval is {region}."
-    return UNTESTED, f"Only part of the interval is {region}."
+    def tests(self, region: Region) -> list[Test]:
+        return [(self.effect, region), *([(self.lead, A_LEAD)] if self.lead else [])]
 
 
 def judge(claims: Sequence[Claim], evidence: Evidence, protocols: Sequence[str]) -> pd.DataFrame:
@@ -120,45 +98,52 @@ def verdicts(claim: Claim, pooled: Result, graphs: Mapping[str, Result]) -> list
     if len(graphs) < 2:
         return [_row(claim, ALL, pooled)]
     apart, results = [_row(claim, *item) for item in graphs.items()], graphs.values()
-    judged = [row for row in apart if row["seeds"] >= FEWEST_SEEDS]
-    decided = any(row["verdict"] != UNTESTED for row in judged)
-    if decided and len({row["effect"] in claim.region for row in judged}) > 1:
-        inside = ", ".join(row["graph"] for row in judged if row["effect"] in claim.region)
-        reason = f"The effect is {claim.region} for {inside} alone, so no mean is given."
+    said = {row["verdict"] for row in apart}
+    if {HOLDS, FAILS} <= said:
+        holds, fails = (
+            ", ".join(row["graph"] for row in apart if row["verdict"] == verdict)
+            for verdict in (HOLDS, FAILS)
+        )
         blank = _row(claim, ALL, Result(nan, nan, UNMEASURED, pooled.seeds))
-        return [blank | {"verdict": DIFFERS, "reason": reason}, *apart]
-    margins = [result.margin for result in results if result.margin]
+        reason = f"It holds for {holds}, and not for {fails}, so no mean is given."
+        return [blank | {"verdict": DIFFERS, "reason": reason, "needs": ""}, *apart]
     widened = replace(
         pooled,
         effect=_widened(pooled.effect, [result.effect for result in results]),
-        margin=pooled.margin and _widened(pooled.margin, margins),
+        lead=pooled.lead and _widened(pooled.lead, [r.lead for r in results if r.lead]),
     )
-    if empty := [row["graph"] for row in apart if row["caveat"]]:
-        widened = replace(widened, doubt=widened.doubt or f"{_EMPTY} on {', '.join(empty)}.")
-    return [_row(claim, ALL, widened), *apart]
+    row = _row(claim, ALL, widened)
+    if UNTESTED not in said:
+        verdict = said.pop()
+        row |= {"verdict": verdict, "reason": f"It {verdict} on each graph.", "needs": ""}
+    elif row["verdict"] == UNTESTED:
+        open_on = [own for own in apart if own["verdict"] == UNTESTED]
+        row["needs"] = "; ".join(f"{own['needs']} on {own['graph']}" for own in open_on)
+    return [row, *apart]
 
 
 def _widened(pooled: Estimate, graphs: Sequence[Estimate]) -> Estimate:
     if pd.isna(pooled.ci_low):
         return pooled
-    across = seed_interval([graph.value for graph in graphs])
+    across = seed_interval([graph.value for graph in graphs], LEVEL)
     low, high = min(pooled.ci_low, across.ci_low), max(pooled.ci_high, across.ci_high)
     return Estimate(pooled.value, low, high)
 
 
 def _row(claim: Claim, graph: str, result: Result) -> dict[str, Any]:
-    verdict, reason = decide(result.effect, claim.region, seeds=result.seeds)
-    caveat = ""
+    tests, caveat, needs = result.tests(claim.region), "", ""
+    alone, reason = decide(result.effect, claim.region, seeds=result.seeds)
+    verdict = together(tests, seeds=result.seeds)
+    if verdict != alone and claim.lead:
+        doubted = "is not true" if verdict == FAILS else "is not clear"
+        reason = caveat = f"It {doubted} that {claim.lead[0]}."
     if result.doubt:
-        verdict, reason = UNTESTED, result.doubt
+        verdict, reason, needs = UNTESTED, result.doubt, "a model that learns its task"
     elif verdict == FAILS and result.excuse:
-        verdict, reason = UNTESTED, result.excuse
-    elif verdict == HOLDS and result.objection:
-        verdict, reason = UNTESTED, result.objection
-    elif verdict == HOLDS and result.margin and not result.margin.ci_low > 0:
-        # A small probe can fall below chance, and then a useless one leads it.
-        caveat = f"{_EMPTY} ({result.figure - result.margin.value:.3f})."
-        verdict, reason = UNTESTED, caveat
+        verdict, reason, needs = UNTESTED, result.excuse, "a largest model that learns its task"
+    elif verdict == UNTESTED:
+        count = seeds_needed(tests, seeds=result.seeds)
+        needs = f"over {MOST_SEEDS} seeds" if count == inf else f"about {count} seeds"
     return {
         "graph": graph,
         "measured": claim.measured,
@@ -171,65 +156,43 @@ def _row(claim: Claim, graph: str, result: Result) -> dict[str, Any]:
         "reason": reason,
         "caveat": caveat,
         "lens": result.lens,
+        "rule": result.rule,
+        "lead": result.lead.value if result.lead else nan,
+        "needs": needs,
     }
 
 
 def _results(claim: Claim, evidence: Evidence) -> tuple[Result, dict[str, Result]]:
     """Over all the graphs, and on each."""
-    sides = {"figure": claim.figure(evidence), "baseline": claim.baseline(evidence)}
-    undefined = {graph for side in sides.values() for graph, _ in side.index[side.isna()]}
-    further = {"control": claim.control, "lens": claim.lens}
-    further |= dict(zip(("last", "last_baseline"), claim.last_layer or (), strict=False))
-    sides |= {name: measure(evidence) for name, measure in further.items() if measure}
+    measures = {"figure": claim.figure, "baseline": claim.baseline, "rule": claim.rule}
+    measures |= {"lens": claim.lens, "lead": claim.lead[1] if claim.lead else None}
+    sides = {name: measure(evidence) for name, measure in measures.items() if measure}
     pairs = pd.concat(sides, axis=1).dropna(subset=["figure", "baseline"]).astype(float)
-    pairs = pairs.reset_index()
+    pairs = pairs.reindex(columns=list(measures)).reset_index()
 
     def result(graphs: Sequence[str]) -> Result:
         by_seed = pairs[pairs["graph"].isin(graphs)].groupby("seed")
-        seeds = by_seed[list(sides)].mean()[by_seed.size() == len(graphs)]
+        seeds = by_seed[list(measures)].mean()[by_seed.size() == len(graphs)]
         doubt = excuse = None
         if len(seeds) >= FEWEST_SEEDS:
             doubt = _unlearnt(evidence, graphs, claim.modes)
             if claim.scaling:
                 doubt = doubt or _failing(evidence, graphs, claim.modes, "min")
                 excuse = _failing(evidence, graphs, claim.modes, "max")
-        elif blank := [graph for graph in graphs if graph in undefined]:
-            doubt = (
-                f"For some seeds it is undefined ({', '.join(blank)}), as a share of walked edges "
-                "is when a model walks none."
-            )
-        figure, baseline = seeds["figure"], seeds["baseline"]
-        margin = seed_interval(figure - seeds["control"]) if claim.control else None
-        effect = seed_interval(figure - baseline)
-        if claim.found_in:
-            objection = _taught(evidence, claim.found_in)
-            excuse = excuse or _unconfirmed(FAILS, seeds, claim.region)
-        else:
-            objection = _unconfirmed(HOLDS, seeds, claim.region)
+        means = seeds.mean()
         return Result(
-            *(figure.mean(), baseline.mean(), effect, len(seeds), margin, doubt, excuse, objection),
-            lens=seeds["lens"].mean() if claim.lens else nan,
+            means["figure"],
+            means["baseline"],
+            seed_interval(seeds["figure"] - seeds["baseline"], LEVEL),
+            len(seeds),
+            seed_interval(seeds["lead"], LEVEL) if claim.lead else None,
+            doubt,
+            excuse,
+            means["rule"],
+            means["lens"],
         )
 
     return result(evidence.graphs), {graph: result([graph]) for graph in evidence.graphs}
-
-
-def _taught(evidence: Evidence, mode: str) -> str | None:
-    if (where(evidence.models, mode=mode)["hint_weight"] > 0).any():
-        return f"Hints taught the {mode} model what the probe finds."
-    return None
-
-
-def _unconfirmed(verdict: str, seeds: pd.DataFrame, region: Region) -> str | None:
-    if "last" not in seeds:
-        return None
-    effect = seed_interval(seeds["last"] - seeds["last_baseline"])
-    if decide(effect, region, seeds=len(seeds))[0] == verdict:
-        return None
-    return (
-        f"It {verdict} below the last layer, and the last does not confirm that: "
-        f"{seeds['last'].mean():.3f} against {seeds['last_baseline'].mean():.3f}."
-    )
 
 
 def _unlearnt(evidence: Evidence, graphs: Sequence[str], modes: Sequence[str]) -> str | None:

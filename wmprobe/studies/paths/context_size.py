@@ -8,12 +8,13 @@ import pandas as pd
 from wmprobe.studies.cell import Cell, Tables
 from wmprobe.studies.paths import graphs
 from wmprobe.studies.paths.cells import Elsewhere, outdated, plan_model
-from wmprobe.studies.paths.claims import HIGHER, LOWER, Claim
+from wmprobe.studies.paths.claims import Claim
 from wmprobe.studies.paths.differences import SMALL_MODEL, differences
 from wmprobe.studies.paths.evidence import gather_evidence
 from wmprobe.studies.paths.figures import ACCURACY, TITLES, path_picture
-from wmprobe.studies.paths.measures import size_gap
+from wmprobe.studies.paths.measures import on_own, size_gap
 from wmprobe.studies.paths.report import report
+from wmprobe.studies.paths.rule import HIGHER, LOWER
 from wmprobe.studies.paths.settings import (
     IN_CONTEXT,
     OWN,
@@ -26,7 +27,7 @@ from wmprobe.studies.paths.settings import (
 )
 from wmprobe.studies.study import Findings, Study
 
-QUICK_SIZES, PAPER_SIZES = (10, 20), (10, 20, 40, 70, 100)
+QUICK_SIZES, PAPER_SIZES = (10, 20, 40), (10, 20, 40, 70, 100)
 
 
 class ContextSizeSettings(PathSettings):
@@ -44,6 +45,7 @@ CLAIMS = [
         LOWER,
         [IN_CONTEXT],
         scaling=True,
+        rule=on_own("best_walker", IN_CONTEXT, size=-1),
     ),
     Claim(
         "invents-more",
@@ -58,7 +60,7 @@ CLAIMS = [
 
 def _plan(config: ContextSizeSettings) -> Iterator[Cell]:
     for seed, nodes in product(config.seeds, sorted(config.sizes, reverse=True)):
-        own, new = graphs.random_sets(nodes, config.count, seed)
+        own, new = graphs.random_sets(nodes, config.count, config.graphs_from(seed))
         for protocol in config.protocols:
             model = plan_model(
                 config, own, protocol=protocol, mode=IN_CONTEXT, seed=seed, nodes=nodes

@@ -14,7 +14,6 @@ _TOKEN_AND_PARAMETER = 9.7e-11
 _TOKEN_PAIR_AND_WIDTH = 2.9e-10
 _ADAM_PARAMETER = 1.6e-9
 _MUON_PARAMETER_AND_WIDTH = 5.2e-11
-_HINTS = 0.015
 _FORWARD_SHARE = 0.4
 _GRADED_QUERY = 1e-3
 _FITTED_NUMBER = 1.2e-7
@@ -26,7 +25,7 @@ def step_seconds(config: Config) -> float:
     model, data, training = config.model, config.data, config.training
     row = _prompt(config) - 3 + data.queries_per_sequence * (5.5 + data.max_length / 2)
     seconds = _STEP + training.batch_size * _row_seconds(config, row)
-    seconds += _ADAM_PARAMETER * model.parameters + _HINTS * bool(training.hint_weight)
+    seconds += _ADAM_PARAMETER * model.parameters
     if training.optimizer == "muon":
         matrices = model.parameters - 2 * model.d_model * (model.d_vocab or 0)
         seconds += _MUON_PARAMETER_AND_WIDTH * matrices * model.d_model * training.muon_iterations

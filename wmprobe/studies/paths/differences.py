@@ -59,7 +59,7 @@ def real_graphs(models: pd.DataFrame, wholes: Mapping[str, nx.Graph]) -> list[Di
 
 def _origin(name: str, whole: nx.Graph) -> str:
     edges = whole.number_of_edges()
-    origin = f"Each seed samples breadth-first from {len(whole):,} nodes and {edges:,} edges"
+    origin = f"Sampled breadth-first from {len(whole):,} nodes and {edges:,} edges"
     if not (known := DATA_SETS.get(name)):
         return f"{origin}."
     if known.edges and edges < known.edges:
@@ -77,8 +77,6 @@ def _models(models: pd.DataFrame, paper_model: str) -> Iterator[Difference]:
         )
         if part.tie_names.any():
             ours += "; one set of weights for all names"
-        if part.hint_weight.any():
-            ours += "; auxiliary targets teach it to hold the nodes near the two ends of its query"
         yield f"Model: {mode}, {protocol} protocol", paper, ours
 
 
@@ -104,7 +102,7 @@ def _training(config: Mapping[str, Any]) -> str:
     if (share := training["context_growth"]) and data["context"] not in ("full", "none"):
         curricula.append(f"a curriculum, in which contexts grow over {share:.0%} of the steps")
     if not training.get("from_scratch", True):
-        curricula.append("a start from numbers that ship with wmprobe, trained by a curriculum")
+        curricula.append("a start from the pretrained reader, which had a curriculum")
     parts = [
         f"Loss on {'every token' if data['loss_on'] == 'everything' else 'the answer alone'}",
         f"{'rotary' if model['positional_embedding_type'] == 'rotary' else 'learned'} positions",

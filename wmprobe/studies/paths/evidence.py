@@ -62,7 +62,7 @@ def gather_evidence(
     counted = list(dict.fromkeys([*_SHARES, *_SHARES.values(), *_COUNTS]))
     paths = whole("paths", [*asked, "length"], counted)
     probes = whole("probes", [*asked, "site", "layer"], ["accuracy", *CONTROLS, "lens"])
-    models = whole("models", [*MODEL, "seed"], ["training_accuracy", "hint_weight"])
+    models = whole("models", [*MODEL, "seed"], ["training_accuracy"])
     return Evidence(
         _pooled_paths(paths, [*asked, "length"]),
         _pooled_probes(probes, [*asked, "site", "layer"]),
@@ -73,13 +73,14 @@ def gather_evidence(
 
 
 def _pooled_paths(paths: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-    """Ratios of sums: a ten-node graph has too few queries of a length for a rate of its own."""
+    """Ratios of sums: a ten-node graph has too few queries of a length for a rate of its own.
+    A model that walks no edge invents none."""
     hits = paths.assign(**{name: paths[name] * paths[of] for name, of in _SHARES.items()})
     sums = hits.groupby(by, sort=False).sum(min_count=1).astype(float)
     walked = sums.reference_edges - sums.missing_edges + sums.invented_edges
     return sums.assign(
         **{name: sums[name] / sums[of] for name, of in _SHARES.items()},
-        invented_rate=sums.invented_edges / walked,
+        invented_rate=(sums.invented_edges / walked).mask(walked == 0, 0),
         missing_rate=sums.missing_edges / sums.reference_edges,
         oracle_missing_rate=sums.oracle_missing_edges / sums.reference_edges,
         excess_missing_rate=(sums.missing_edges - sums.oracle_missing_edges) / sums.reference_edges,
@@ -87,11 +88,18 @@ def _pooled_paths(paths: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 
 
 def _pooled_probes(probes: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-    """The best control is chosen on the mean over seeds: each seed's own best is mostly luck."""
+    """The best control is chosen on the mean over seeds: each seed's own best is mostly luck.
+
+    The ``blind_control`` leaves out the lens, and so knows nothing of what the model has learnt.
+    """
     pooled = probes.groupby(by, sort=False).mean().astype(float).reset_index()
-    means = pooled.groupby([key for key in by if key != "seed"])[CONTROLS].transform("mean")
-    best = means.fillna(0).to_numpy().argmax(axis=1)
-    return pooled.assign(best_control=pooled[CONTROLS].to_numpy()[np.arange(len(pooled)), best])
+    seeds = pooled.groupby([key for key in by if key != "seed"])
+
+    def best(controls: list[str]) -> np.ndarray:
+        chosen = seeds[controls].transform("mean").fillna(0).to_numpy().argmax(axis=1)
+        return pooled[controls].to_numpy()[np.arange(len(pooled)), chosen]
+
+    return pooled.assign(best_control=best([*CONTROLS, "lens"]), blind_control=best(CONTROLS))
 
 
 def where(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
@@ -101,14 +109,14 @@ def where(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
     return table
 
 
-def seed_interval(values: ArrayLike) -> Estimate:
-    """A mean with Student's 95% interval. A bootstrap of three values would be far too narrow."""
+def seed_interval(values: ArrayLike, level: float = 0.95) -> Estimate:
+    """A mean with Student's interval. A bootstrap of three values would be far too narrow."""
     numbers = np.asarray(values, dtype=float)
     numbers = numbers[~np.isnan(numbers)]
     if len(numbers) < 2:
         return Estimate(float(numbers[0]), nan, nan) if len(numbers) else UNMEASURED
     mean, count = float(numbers.mean()), len(numbers)
-    reach = float(student.ppf(0.975, count - 1) * numbers.std(ddof=1) / sqrt(count))
+    reach = float(student.ppf((1 + level) / 2, count - 1) * numbers.std(ddof=1) / sqrt(count))
     return Estimate(mean, mean - reach, mean + reach)
 
 

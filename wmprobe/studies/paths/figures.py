@@ -49,8 +49,8 @@ def probe_picture(
 
     def panel(title: str, **wanted: object) -> Panel:
         rows = where(evidence.probes, **wanted)
-        means = over_seeds(rows, ["mode", "layer"], [ACCURACY, "best_control", "lens"])
-        return Panel(title, means, ACCURACY, ["best_control", "lens"])
+        means = over_seeds(rows, ["mode", "layer"], [ACCURACY, "blind_control", "lens"])
+        return Panel(title, means, ACCURACY, ["blind_control", "lens"])
 
     grid = {
         f"{protocol}, {word}": [
@@ -61,13 +61,10 @@ def probe_picture(
         for protocol in protocols
     }
     reading = (
-        " The best control is the highest of the untrained model, shuffled labels and a guess "
+        " The control is the highest of the untrained model, shuffled labels and a guess "
         "from degrees. Chance is 0.5. A probe that is no better than the model's own answer at "
         "that layer may only be reading it."
     )
-    hinted = evidence.models[evidence.models["hint_weight"] > 0]
-    for protocol in hinted["protocol"].unique():
-        reading += f" Hints taught the {protocol} in-context model what the probe finds."
     return Picture(draw_grid(grid, x="layer"), caption + reading)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from wmprobe.studies.cell import Cell, Tables
 from wmprobe.studies.paths import graphs
 from wmprobe.studies.paths.cells import outdated, plan_model
-from wmprobe.studies.paths.claims import HIGHER, LOWER, Claim
+from wmprobe.studies.paths.claims import Claim
 from wmprobe.studies.paths.context_size import PAPER_SIZES, QUICK_SIZES
 from wmprobe.studies.paths.differences import SMALL_MODEL, Difference, differences
 from wmprobe.studies.paths.evidence import gather_evidence
@@ -16,6 +16,7 @@ from wmprobe.studies.paths.figures import TITLES, path_picture
 from wmprobe.studies.paths.jobs import train_model
 from wmprobe.studies.paths.measures import on_own, size_gap
 from wmprobe.studies.paths.report import report
+from wmprobe.studies.paths.rule import HIGHER, LOWER
 from wmprobe.studies.paths.settings import (
     IN_CONTEXT,
     SYNTHETIC,
@@ -49,6 +50,7 @@ CLAIMS = [
         LOWER,
         [ZERO_SHOT],
         scaling=True,
+        rule=on_own("best_walker", ZERO_SHOT, size=-1),
     ),
     Claim(
         "invents-more",
@@ -81,10 +83,11 @@ CLAIMS = [
 
 def _plan(config: GraphSizeSettings) -> Iterator[Cell]:
     for seed in config.seeds:
-        tasks = [(ZERO_SHOT, n, graphs.almost_linear(n, seed)) for n in config.sizes]
+        drawn = config.graphs_from(seed)
+        tasks = [(ZERO_SHOT, n, graphs.almost_linear(n, drawn)) for n in config.sizes]
         if size := config.context_nodes:
             tasks.insert(
-                0, (IN_CONTEXT, size, graphs.random_sets(size, config.context_count, seed)[0])
+                0, (IN_CONTEXT, size, graphs.random_sets(size, config.context_count, drawn)[0])
             )
         for (mode, nodes, source), protocol in product(tasks, config.protocols):
             model = plan_model(config, source, protocol=protocol, mode=mode, seed=seed, nodes=nodes)

@@ -18,7 +18,7 @@ _BASELINES = {
     "oracle_missing_rate": ("a perfect solver", "--", "_"),
     "best_walker": ("the best walker with no model", ":", "+"),
     "lens": ("its own answer (lens)", ":", "x"),
-    "best_control": ("best control", "--", "_"),
+    "blind_control": ("control", "--", "_"),
     "native_accuracy": ("trained on that graph", "--", "_"),
     "train": ("training", "--", ""),
 }

@@ -91,7 +91,6 @@ def _described(ckpt: Checkpoint, seed: int) -> pd.DataFrame:
         "steps": training.steps,
         "batch_size": training.batch_size,
         "tie_names": training.tie_names,
-        "hint_weight": training.hint_weight,
         "context": data.context,
         "context_edges": data.max_edges if data.in_context else 0,
         "graph_nodes": len(ckpt.graph),

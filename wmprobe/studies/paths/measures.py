@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from wmprobe.studies.paths.claims import Measure
+from wmprobe.studies.paths.claims import LEARNT, Measure
 from wmprobe.studies.paths.evidence import Evidence, where
 from wmprobe.studies.paths.settings import IN_CONTEXT, OWN, ZERO_SHOT
 
@@ -74,17 +74,34 @@ def _over_others(values: pd.Series, evidence: Evidence) -> pd.Series:
     return groups.mean().where(groups.count() == others)[groups.size() == others]
 
 
-def best_probe(column: str, mode: str, asked_on: str, *, last_layer: bool = False) -> Measure:
-    """At the site and layer where the probe is most accurate: below the last, which holds the
-    answer in any model, or else in the last alone."""
+def best_probe(
+    column: str, mode: str, asked_on: str, *, over: str | None = None, last_layer: bool = False
+) -> Measure:
+    """At the site and layer where the probe is most accurate, or most ``over`` a control."""
 
     def measure(evidence: Evidence) -> pd.Series:
         rows = where(evidence.probes, mode=mode, asked_on=asked_on)
-        last = rows.groupby("graph")["layer"].transform("max")
-        rows = rows[rows["layer"] == last if last_layer else (rows["layer"] < last) | (last == 0)]
-        return _picked(rows, rows["accuracy"])[column]
+        if last_layer:
+            rows = rows[rows["layer"] == rows.groupby("graph")["layer"].transform("max")]
+        return _picked(rows, rows["accuracy"] - (rows[over] if over else 0))[column]
 
     return measure
+
+
+def probe_lead(asked_on: str) -> tuple[str, Measure]:
+    """A claim's ``lead``: the most by which the in-context probe passes all its controls."""
+    probe, control = (
+        best_probe(column, IN_CONTEXT, asked_on, over="best_control")
+        for column in ("accuracy", "best_control")
+    )
+    words = "the in-context probe beats its best control, the model's own answer included"
+    return words, lambda evidence: probe(evidence) - control(evidence)
+
+
+def finds_paths(accuracy: Measure) -> tuple[str, Measure]:
+    """A claim's ``lead``, where few invented edges could come of saying ``[NP]`` throughout."""
+    words = f"the in-context model finds {LEARNT:.0%} of those paths"
+    return words, lambda evidence: accuracy(evidence) - LEARNT
 
 
 def closest_probe(mode: str, asked_on: str) -> Measure:

@@ -1,12 +1,12 @@
 """The probe cells and claims that Sections 4 and 5 have in common."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from wmprobe.studies.cell import Cell
 from wmprobe.studies.paths.cells import Elsewhere, PlannedModel
-from wmprobe.studies.paths.claims import HIGHER, READABLE, UNREADABLE, Claim
-from wmprobe.studies.paths.measures import best_probe
+from wmprobe.studies.paths.claims import Claim, Measure
+from wmprobe.studies.paths.measures import best_probe, probe_lead
+from wmprobe.studies.paths.rule import HIGHER, READABLE, UNREADABLE
 from wmprobe.studies.paths.settings import IN_CONTEXT, OWN, UNSEEN, ZERO_SHOT
 
 _WHERE = {
@@ -25,45 +25,43 @@ def measured_twice(model: PlannedModel, unseen: Elsewhere, examples: int) -> Ite
 
 def _claims(asked_on: str) -> list[Claim]:
     there = _WHERE[asked_on]
-    reader, recaller = (best_probe("accuracy", mode, asked_on) for mode in (IN_CONTEXT, ZERO_SHOT))
-    readers_control = best_probe("best_control", IN_CONTEXT, asked_on)
-    readers_lens = best_probe("lens", IN_CONTEXT, asked_on)
-    at_the_end = partial(best_probe, asked_on=asked_on, last_layer=True)
+
+    def beyond(control: str, mode: str) -> list[Measure]:
+        columns = ("accuracy", control, "lens")
+        return [best_probe(column, mode, asked_on, over=control) for column in columns]
+
+    reader, readers_control, readers_lens = beyond("best_control", IN_CONTEXT)
+    recaller, recallers_control, recallers_lens = beyond("blind_control", ZERO_SHOT)
     return [
         Claim(
             f"probe-gap-{asked_on}",
             f"Edge probes do better on the in-context model than on the zero-shot one ({there}).",
-            "probe accuracy at the best layer below the last: in-context against zero-shot",
-            reader,
-            recaller,
+            "probe accuracy at the best layer: in-context against zero-shot",
+            best_probe("accuracy", IN_CONTEXT, asked_on),
+            best_probe("accuracy", ZERO_SHOT, asked_on),
             HIGHER,
-            control=readers_control,
-            lens=readers_lens,
-            found_in=IN_CONTEXT,
-            last_layer=(at_the_end("accuracy", IN_CONTEXT), at_the_end("accuracy", ZERO_SHOT)),
+            lead=probe_lead(asked_on),
+            lens=best_probe("lens", IN_CONTEXT, asked_on),
         ),
         Claim(
             f"in-context-encodes-{asked_on}",
             f"The in-context model's activations encode which nodes are neighbours ({there}).",
-            "probe accuracy at the best layer below the last against its best control",
+            "probe accuracy against its best control, the lens included, where it leads most",
             reader,
             readers_control,
             READABLE,
             [IN_CONTEXT],
             lens=readers_lens,
-            found_in=IN_CONTEXT,
-            last_layer=(at_the_end("accuracy", IN_CONTEXT), at_the_end("best_control", IN_CONTEXT)),
         ),
         Claim(
             f"zero-shot-blank-{asked_on}",
             f"A linear probe finds no edges in the zero-shot model's activations ({there}).",
-            "probe accuracy at the best layer below the last against its best control",
+            "probe accuracy against its best control other than the lens, where it leads most",
             recaller,
-            best_probe("best_control", ZERO_SHOT, asked_on),
+            recallers_control,
             UNREADABLE,
             [ZERO_SHOT],
-            lens=best_probe("lens", ZERO_SHOT, asked_on),
-            last_layer=(at_the_end("accuracy", ZERO_SHOT), at_the_end("best_control", ZERO_SHOT)),
+            lens=recallers_lens,
         ),
     ]
 

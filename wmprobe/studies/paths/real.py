@@ -8,7 +8,7 @@ import pandas as pd
 from wmprobe.studies.cell import Cell, Tables
 from wmprobe.studies.paths import graphs
 from wmprobe.studies.paths.cells import Elsewhere, outdated, plan_model
-from wmprobe.studies.paths.claims import HIGHER, LOWER, READABLE, Claim
+from wmprobe.studies.paths.claims import Claim
 from wmprobe.studies.paths.differences import LARGE_MODEL, differences, real_graphs
 from wmprobe.studies.paths.evidence import Evidence, gather_evidence
 from wmprobe.studies.paths.figures import (
@@ -19,9 +19,17 @@ from wmprobe.studies.paths.figures import (
     path_picture,
     probe_picture,
 )
-from wmprobe.studies.paths.measures import best_probe, closest_probe, model_gap
+from wmprobe.studies.paths.measures import (
+    best_probe,
+    closest_probe,
+    finds_paths,
+    model_gap,
+    on_own,
+    probe_lead,
+)
 from wmprobe.studies.paths.probing import PROBE_CLAIMS, measured_twice
 from wmprobe.studies.paths.report import report
+from wmprobe.studies.paths.rule import HIGHER, LOWER, READABLE
 from wmprobe.studies.paths.settings import (
     IN_CONTEXT,
     MODES,
@@ -48,6 +56,7 @@ CLAIMS = [
         "Given a subgraph, the in-context model invents fewer edges than the zero-shot one.",
         *model_gap("invented_rate"),
         LOWER,
+        lead=finds_paths(on_own("accuracy", IN_CONTEXT)),
     ),
     Claim(
         "fewer-missing",
@@ -64,19 +73,18 @@ CLAIMS = [
         closest_probe(IN_CONTEXT, UNSEEN),
         closest_probe(ZERO_SHOT, UNSEEN),
         HIGHER,
-        control=best_probe("best_control", IN_CONTEXT, UNSEEN),
-        found_in=IN_CONTEXT,
+        lead=probe_lead(UNSEEN),
     ),
     Claim(
         "signal-reaches-last-layer",
         "In the in-context model the signal of an edge carries on into the later layers.",
-        "probe accuracy on unseen graphs at the last layer against its best control",
+        "probe accuracy on unseen graphs at the last layer against its best control other than "
+        "the lens",
         best_probe("accuracy", IN_CONTEXT, UNSEEN, last_layer=True),
-        best_probe("best_control", IN_CONTEXT, UNSEEN, last_layer=True),
+        best_probe("blind_control", IN_CONTEXT, UNSEEN, last_layer=True),
         READABLE,
         [IN_CONTEXT],
         lens=best_probe("lens", IN_CONTEXT, UNSEEN, last_layer=True),
-        found_in=IN_CONTEXT,
     ),
 ]
 _PATH_PICTURES = {
@@ -97,8 +105,9 @@ _PROBE_CAPTIONS = {
 
 def _plan(config: RealSettings) -> Iterator[Cell]:
     for seed, (name, whole) in product(config.seeds, graphs.whole_graphs(config).items()):
-        source = graphs.sample(whole, config.nodes, seed)
-        unseen = Elsewhere(UNSEEN, graphs.disjoint_sample(whole, source, seed), "degree")
+        drawn = config.graphs_from(seed)
+        source = graphs.sample(whole, config.nodes, drawn)
+        unseen = Elsewhere(UNSEEN, graphs.disjoint_sample(whole, source, drawn), "degree")
         for protocol, mode in product(config.protocols, MODES):
             model = plan_model(
                 config,

@@ -5,15 +5,9 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from wmprobe.studies.cell import Tables
-from wmprobe.studies.paths.claims import (
-    FEWEST_SEEDS,
-    LEARNT,
-    UNTESTED,
-    VERDICTS,
-    Claim,
-    judge,
-)
+from wmprobe.studies.paths.claims import LEARNT, Claim, judge
 from wmprobe.studies.paths.evidence import MODEL, Evidence, over_seeds, where
+from wmprobe.studies.paths.rule import FEWEST_SEEDS, UNTESTED, VERDICTS
 from wmprobe.studies.paths.settings import ALL, PathSettings
 from wmprobe.studies.study import Findings
 from wmprobe.views.page import Block, Picture, Section, Table
@@ -26,21 +20,22 @@ PROTOCOLS = (
     "probe's non-edges have the same ends as its edges and are split by group."
 )
 RULE = (
-    "An effect is our figure less its baseline, seed by seed, with Student's 95% interval over the "
-    "seeds. A claim holds if the whole interval lies where the claim puts it, and does not hold if "
-    "none of it does. It is not tested at this scale if the interval lies on both sides, if there "
-    f"are fewer than {FEWEST_SEEDS} seeds, or if a model that it rests on answers under "
-    f"{LEARNT:.0%} of its own training queries. A lead over another model must also beat its "
-    f"control. In a claim about size, the smallest model must answer {LEARNT:.0%} of its test "
-    "queries, and a largest one that does not can refute nothing. A probe is read below the last "
-    "layer, which holds the answer in any model, and what hints taught is no finding. A verdict "
-    "that finds no edges needs the last layer to agree. The lens is how well the model's own "
-    "answer at the probed layer gives the label: a probe that is no better may only be reading it."
+    "An effect is our figure less its baseline, seed by seed. Its interval is Student's over the "
+    "seeds, and each end is a one-sided 95% bound. A claim holds if the whole interval lies where "
+    "the claim puts it, and does not hold if none of it does. A claim that one figure is higher or "
+    "lower also does not hold if the interval rules out a difference of 0.05. Otherwise it is not "
+    f"tested at this scale; nor is it with fewer than {FEWEST_SEEDS} seeds, or if a model that it "
+    f"rests on answers under {LEARNT:.0%} of its own training queries. In a claim about size, the "
+    f"smallest model must answer {LEARNT:.0%} of its test queries, and a largest one that does not "
+    "can refute nothing. A probe that leads another model's must also beat its own controls, and "
+    "a model that invents fewer edges must also find paths. The lens is how well the model's own "
+    "answer at the probed layer gives the label: a probe that is no better may only be reading "
+    "it. The rule is the best that is known with no model."
 )
 ACROSS_GRAPHS = (
-    "On several graphs each has a verdict of its own. Where one is decided and another's effect "
-    "lies on the other side of the claim's boundary, the claim differs by graph, and no mean is "
-    "given. Otherwise the interval of the mean covers both the seeds and the graphs."
+    "On several graphs each has a verdict of its own. If they all agree, that is the claim's. If "
+    "it holds for one and not for another, it differs by graph, and no mean is given. Otherwise "
+    "the interval of the mean decides, which covers both the seeds and the graphs."
 )
 SCOPE = (
     "A verdict is about the models that the study trained, which its table of differences sets "
@@ -117,7 +112,8 @@ def _claim_blocks(claims: Sequence[Claim], verdicts: pd.DataFrame) -> list[Block
     blocks: list[Block] = []
     for claim in claims:
         rows = where(verdicts, claim=claim.name)
-        shown = [*_SHOWN, "lens", "reason"] if claim.lens else [*_SHOWN, "reason"]
+        beside = [name for name in ("rule", "lens") if getattr(claim, name)]
+        shown = [*_SHOWN, *beside, "reason", *(["needs"] if rows["needs"].any() else [])]
         caption = f"Measured: {claim.measured}. It holds if the effect is {claim.region}."
         blocks += [
             f"{claim.name}: {claim.statement}",

@@ -58,17 +58,22 @@ Arm = Literal[
 
 
 class PathSettings(Settings):
-    """A seed draws the graphs, the split and the weights.
+    """A seed draws the split and the weights; and the graphs, unless ``graph_seed`` fixes them.
 
     ``recipe`` is laid over every model's, with the keys of ``wmprobe train --config``;
     ``model_recipes`` then changes one kind of model.
     """
 
     seeds: Axis[Annotated[int, Field(ge=0, lt=2**32)]] = (0, 1, 2)
+    graph_seed: Annotated[int, Field(ge=0, lt=2**32)] | None = None
     protocols: Axis[Literal["paper", "controlled"]] = ("paper", "controlled")
     recipe: Recipe = Field(default_factory=dict)
     model_recipes: dict[Arm, Recipe] = Field(default_factory=dict)
     device: str = "auto"
+
+    def graphs_from(self, seed: int) -> int:
+        """The seed of a seed's graphs."""
+        return seed if self.graph_seed is None else self.graph_seed
 
     def first_seed(self) -> Self:
         """Enough of the study to show its recipes."""

@@ -7,13 +7,14 @@ import pandas as pd
 from wmprobe.studies.cell import Cell, Tables
 from wmprobe.studies.paths import graphs
 from wmprobe.studies.paths.cells import Elsewhere, outdated, plan_model
-from wmprobe.studies.paths.claims import ALIKE, HIGHER, Claim
+from wmprobe.studies.paths.claims import Claim
 from wmprobe.studies.paths.differences import SMALL_MODEL, differences
 from wmprobe.studies.paths.evidence import gather_evidence
 from wmprobe.studies.paths.figures import ACCURACY, TITLES, path_picture, probe_picture
 from wmprobe.studies.paths.measures import long, model_gap, on_own
 from wmprobe.studies.paths.probing import PROBE_CLAIMS, measured_twice
 from wmprobe.studies.paths.report import report
+from wmprobe.studies.paths.rule import ALIKE, HIGHER
 from wmprobe.studies.paths.settings import (
     IN_CONTEXT,
     OWN,
@@ -43,6 +44,7 @@ CLAIMS = [
         "With the whole graph as context, the two models predict paths about equally well.",
         *model_gap("accuracy"),
         ALIKE,
+        rule=on_own("best_walker", IN_CONTEXT),
     ),
     Claim(
         "alike-invented",
@@ -61,7 +63,7 @@ CLAIMS = [
         "The in-context model is the more accurate on longer paths.",
         *model_gap("accuracy", long),
         HIGHER,
-        control=on_own("best_walker", IN_CONTEXT, long),
+        rule=on_own("best_walker", IN_CONTEXT, long),
     ),
     *PROBE_CLAIMS,
 ]
@@ -69,7 +71,7 @@ CLAIMS = [
 
 def _plan(config: ToySettings) -> Iterator[Cell]:
     for seed in config.seeds:
-        own, new = graphs.random_sets(config.nodes, config.count, seed)
+        own, new = graphs.random_sets(config.nodes, config.count, config.graphs_from(seed))
         tasks = [(IN_CONTEXT, 0, own, new)] + [
             (ZERO_SHOT, member, graphs.stored(graph), graphs.stored(other))
             for member, (graph, other) in enumerate(zip(own.graphs, new.graphs, strict=True))
@@ -110,7 +112,8 @@ def _summarise(config: ToySettings, tables: Tables) -> Findings:
         ),
     }
     ours = f"{config.count} random directed graphs of {config.nodes} nodes and {2 * config.nodes} "
-    data = ("Graphs", "5 graphs of 10 nodes and 20 edges", ours + "edges, drawn anew for each seed")
+    drawn = "drawn anew for each seed" if config.graph_seed is None else "the same for every seed"
+    data = ("Graphs", "5 graphs of 10 nodes and 20 edges", f"{ours}edges, {drawn}")
     return report(
         config,
         tables,

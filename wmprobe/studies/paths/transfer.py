@@ -10,13 +10,22 @@ from pydantic import model_validator
 from wmprobe.studies.cell import Cell, Tables
 from wmprobe.studies.paths import graphs
 from wmprobe.studies.paths.cells import Elsewhere, outdated, plan_model
-from wmprobe.studies.paths.claims import ALIKE, LOWER, NO_SHARP_DROP, Claim
+from wmprobe.studies.paths.claims import Claim
 from wmprobe.studies.paths.differences import LARGE_MODEL, differences, real_graphs
 from wmprobe.studies.paths.evidence import Evidence, gather_evidence, over_seeds, where
 from wmprobe.studies.paths.figures import ACCURACY, INVENTED, MISSING, path_panel
 from wmprobe.studies.paths.grids import Panel, draw_grid
-from wmprobe.studies.paths.measures import inner, long, model_gap, natives, on_others, short
+from wmprobe.studies.paths.measures import (
+    finds_paths,
+    inner,
+    long,
+    model_gap,
+    natives,
+    on_others,
+    short,
+)
 from wmprobe.studies.paths.report import report
+from wmprobe.studies.paths.rule import ALIKE, LOWER, NO_SHARP_DROP
 from wmprobe.studies.paths.settings import (
     IN_CONTEXT,
     MODES,
@@ -53,6 +62,7 @@ CLAIMS = [
         *_ABROAD,
         NO_SHARP_DROP,
         [IN_CONTEXT],
+        rule=on_others("best_walker", IN_CONTEXT, inner),
     ),
     Claim(
         "partial-transfer",
@@ -66,6 +76,7 @@ CLAIMS = [
         "On a new graph the in-context model invents fewer edges on short paths.",
         *model_gap("invented_rate", short, abroad=True),
         LOWER,
+        lead=finds_paths(on_others("accuracy", IN_CONTEXT, short)),
     ),
     Claim(
         "short-fewer-missing",
@@ -91,7 +102,10 @@ CLAIMS = [
 def _plan(config: TransferSettings) -> Iterator[Cell]:
     wholes = graphs.whole_graphs(config)
     for seed in config.seeds:
-        samples = {name: graphs.sample(whole, config.nodes, seed) for name, whole in wholes.items()}
+        samples = {
+            name: graphs.sample(whole, config.nodes, config.graphs_from(seed))
+            for name, whole in wholes.items()
+        }
         for name, protocol, mode in product(samples, config.protocols, MODES):
             model = plan_model(
                 config,
@@ -124,7 +138,7 @@ def _errors(config: TransferSettings, evidence: Evidence, name: str) -> Picture:
     start = f"Figure {_FIGURES[name]}: errors" if name in _FIGURES else "Errors"
     caption = (
         f"{start} of the models trained on {name}, on each other graph. A model that answers [NP] "
-        "throughout has no invented share; a point that rests on one seed has no bar."
+        "throughout invents no edge, and misses them all."
     )
     return Picture(draw_grid(grid, x="length"), caption)
 

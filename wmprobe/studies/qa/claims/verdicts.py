@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from wmprobe.stats import UNMEASURED, Estimate
-from wmprobe.studies.paths.claims import FAILS, HOLDS, UNTESTED
+from wmprobe.studies.paths.rule import FAILS, HOLDS, UNTESTED
 
 _POWER = (1.96 + 0.84) / 1.96
 """An effect of so many half-widths of its interval is found in four runs of five."""
