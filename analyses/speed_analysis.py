@@ -92,7 +92,7 @@ def caching_race(scale: float) -> Race:
 
 
 def reader(nodes: int) -> Checkpoint:
-    """The main job's renamed model at its first step: the shipped numbers, on a random graph."""
+    """The main job's renamed model at its first step: the pretrained reader, on a random graph."""
     config = {"from_scratch": False, "evaluations": 1, "held_out_queries": nodes // 2}
     graph = f"random:nodes={nodes},edges={2 * nodes},count=1"
     return wmprobe.train(

@@ -7,7 +7,7 @@ import torch
 
 import wmprobe
 from tests.planted_subjects import planted
-from tests.small import sparse_graph, tiny, train_tiny
+from tests.small import sparse_graph
 from tests.walking import written
 from wmprobe.paths.readouts.beyond_table import beyond_table
 from wmprobe.tasks.exposure import Exposure
@@ -74,14 +74,6 @@ def test_a_model_that_only_leaks_its_answer_probes_no_better_than_its_lens():
     )
     (kept,) = wmprobe.probe(mute, target="successors", layers=0, sites="attn_out").itertuples()
     assert kept.lens < 0.3
-
-
-def test_a_probe_for_what_hints_taught_says_so():
-    options = {"examples": 40, "layers": 0, "sites": "resid_post"}
-    hinted = train_tiny(mode="in-context", config={"hint_weight": 1.0}, steps=1)
-    assert wmprobe.probe(hinted, **options)["taught"].all()
-    assert not wmprobe.probe(hinted, target="steps_left", **options)["taught"].any()
-    assert not wmprobe.probe(tiny("zero-shot"), **options)["taught"].any()
 
 
 def test_a_walker_with_no_search_scores_its_rule_and_fails_every_hard_query():

@@ -26,7 +26,8 @@ def curriculum(gates=0, steps=1000, batch_size=16, **data):
 def examples(batch):
     """Each query's context as a graph, its tokens, and their columns."""
     for row, (tokens, segments) in enumerate(zip(batch.tokens, batch.segments, strict=True)):
-        graph = nx.DiGraph(tokens[segments == 0].reshape(-1, 3)[:, 1:].tolist())
+        context = tokens[segments == 0]
+        graph = nx.DiGraph(list(zip(context[1::3].tolist(), context[2::3].tolist(), strict=True)))
         for segment in range(1, segments.max() + 1):
             yield (
                 graph,
@@ -106,3 +107,14 @@ def test_the_test_asks_for_first_steps_that_avoiding_dead_ends_cannot_decide():
         alive = [v for v in graph.adj[source] if any(nx_reaches(graph, v, w, 3) for w in graph)]
         chances.append(len(right_steps(graph, source, target, 4, "exact")) / len(alive))
     assert np.mean(chances) < 0.65
+
+
+def test_after_the_last_test_contexts_take_every_size_from_none_to_the_most():
+    made, _ = curriculum(gates=4, max_edges=40)
+    early, late = (
+        {len(own[0].edges) for step in steps for own in examples(made.batch(step, None))}
+        for steps in (range(25), range(900, 1000))
+    )
+    assert max(early) == 12
+    assert (min(late), max(late)) == (0, 40)
+    assert len(late) > 25

@@ -6,12 +6,11 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from tests.small import nx_reaches, nx_walks, sparse_graph
+from tests.small import nx_reaches, sparse_graph
 from wmprobe.graphs.source import as_source
 from wmprobe.tasks.batches import IGNORED
 from wmprobe.tasks.config import DataConfig
 from wmprobe.tasks.formats import vocabulary as words
-from wmprobe.tasks.hints import hints_for
 from wmprobe.tasks.stream import Stream
 from wmprobe.tasks.task_data import build_task_data
 
@@ -98,21 +97,3 @@ def test_the_loss_can_cover_everything():
     batch = Stream(world_of(context="decoy", loss_on="everything"), batch_size=8).batch(0)[0]
     for tokens, segments, targets in zip(batch.tokens, batch.segments, batch.targets, strict=True):
         assert targets[segments >= 0].tolist() == [*tokens[segments >= 0][1:], words.END]
-
-
-def test_hints_name_the_nodes_that_networkx_finds():
-    task_data = world_of(context="decoy", names="renamed")
-    batch = Stream(task_data, batch_size=30).batch(0)[0]
-    rows = list(examples(task_data, batch))
-    for hints in hints_for(batch, task_data.vocabulary, 4)[1:]:
-        for row in range(30):
-            context, (source, target, length), _ = rows[row]
-            at_gen = hints.targets[hints.rows == row][0]
-            ahead, behind, *more = (set(np.flatnonzero(head)) - {words.PAD} for head in at_gen)
-            context.add_nodes_from([source, target])
-            if hints.layer <= 2:
-                assert ahead == {walk[-1] for walk in nx_walks(context, source, hints.layer)}
-            assert behind == {walk[-1] for walk in nx_walks(context.reverse(), target, hints.layer)}
-            if hints.layer == 3:
-                right = [walk for walk in nx_walks(context, source, length) if walk[-1] == target]
-                assert more[-1] == {walk[max(1, length - 3)] for walk in right}

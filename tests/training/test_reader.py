@@ -1,4 +1,4 @@
-"""The renamed model that trains with no hints."""
+"""The renamed model, from scratch and from the pretrained reader."""
 
 import runpy
 from functools import cache
@@ -8,13 +8,15 @@ import pytest
 import torch
 
 import wmprobe
+from analyses import search_curve
 from tests.small import same_weights, sparse_graph, train_tiny
 from wmprobe.errors import UserError
 from wmprobe.graphs.source import as_source
 from wmprobe.models.fused import Fused
+from wmprobe.paths.reconstruction.measure import before_and_after
 from wmprobe.tasks.formats.vocabulary import END, NO_PATH
 from wmprobe.tasks.stream import Stream
-from wmprobe.training import shipped
+from wmprobe.training import pretrained_reader
 from wmprobe.training.aids import training_aids
 from wmprobe.training.learner import Learner
 from wmprobe.training.losses import forward_pass
@@ -38,28 +40,28 @@ def train_reader(graph=None, *, steps, config=(), **options):
 
 
 @cache
-def as_shipped(max_length=5):
+def pretrained(max_length=5):
     config = {"from_scratch": False, "learning_rate": 1e-9, "muon_learning_rate": 1e-9}
     config |= {"held_out_queries": 40, "max_length": max_length}
     return train_reader(sparse_graph(200, 400), steps=1, config=config)
 
 
-def test_the_shipped_numbers_beat_the_walker_that_avoids_dead_ends():
-    overall = wmprobe.reconstruction(as_shipped()).overall.iloc[0]
+def test_the_pretrained_reader_beats_the_walker_that_avoids_dead_ends():
+    overall = wmprobe.reconstruction(pretrained()).overall.iloc[0]
     assert overall.ci_low > overall.dead_end_walker
     assert min(overall.accuracy, overall.no_path_accuracy) > 0.75
 
 
-def test_the_shipped_numbers_serve_shorter_walks_too():
-    assert wmprobe.reconstruction(as_shipped(3)).overall.accuracy.item() > 0.8
+def test_the_pretrained_reader_serves_shorter_walks_too():
+    assert wmprobe.reconstruction(pretrained(3)).overall.accuracy.item() > 0.8
 
 
-def test_the_untrained_control_does_not_hold_the_shipped_numbers():
-    assert wmprobe.reconstruction(as_shipped(3).untrained).overall.accuracy.item() == 0
+def test_the_untrained_control_does_not_hold_the_pretrained_reader():
+    assert wmprobe.reconstruction(pretrained(3).untrained).overall.accuracy.item() == 0
 
 
 def test_no_path_comes_after_the_source():
-    ckpt = as_shipped()
+    ckpt = pretrained()
     queries = ckpt.queries("test").query("not reachable and length == 1")
     query = tuple(queries.iloc[0][:3])
     tokens = ckpt.tokens(query)
@@ -87,13 +89,14 @@ def test_a_step_on_fewer_names_has_the_whole_models_loss_and_gradients(model):
 
 
 def test_remade_numbers_give_the_weights_of_a_run_from_scratch(tmp_path, monkeypatch):
-    monkeypatch.setattr(shipped, "FILE", tmp_path / "numbers.safetensors")
-    script = runpy.run_path(str(Path(__file__).parents[2] / "analyses" / "remake_shipped.py"))
-    script["main"](shipped.FILE, steps=10)
+    monkeypatch.setattr(pretrained_reader, "FILE", tmp_path / "numbers.safetensors")
+    script = runpy.run_path(str(Path(__file__).parents[2] / "analyses" / "pretrain_reader.py"))
+    script["main"](pretrained_reader.FILE, steps=10, edges=12)
     scratch = train_reader(steps=10)
-    assert same_weights(
-        train_reader(steps=1, config={"from_scratch": False}).weights, scratch.weights
-    )
+    started = train_reader(steps=1, config={"from_scratch": False})
+    assert same_weights(started.weights, scratch.weights)
+    assert same_weights(started.untrained.weights, scratch.untrained.weights)
+    assert same_weights(started.before_graph.weights, scratch.before_graph.weights)
     assert torch.equal(*(scratch.weights[f"blocks.{layer}.mlp.W_in"] for layer in (1, 4)))
 
 
@@ -117,37 +120,37 @@ def test_resuming_in_and_after_the_curriculum_reaches_the_unbroken_weights(tmp_p
 
 
 @pytest.mark.parametrize(
-    ("chosen", "from_scratch", "hints"),
+    ("chosen", "from_scratch", "tied"),
     [
-        ({}, False, False),
-        ({"training": {"steps": 5000}}, False, False),
-        ({"training": {"steps": 30}}, True, False),
-        ({"training": {"snapshots": 3}}, True, False),
-        ({"training": {"from_scratch": True}}, True, False),
-        ({"model": {"n_layers": 6}}, True, False),
-        ({"data": {"max_length": 6}}, True, False),
-        ({"training": {"hint_weight": 1}}, True, True),
-        ({"data": {"context": "full"}}, True, True),
+        ({}, False, True),
+        ({"training": {"steps": 5000}}, False, True),
+        ({"data": {"context": "full"}}, False, True),
+        ({"data": {"max_edges": 48}}, False, True),
+        ({"training": {"steps": 30}}, True, True),
+        ({"training": {"snapshots": 3}}, True, True),
+        ({"training": {"from_scratch": True}}, True, True),
+        ({"training": {"from_scratch": True}, "data": {"context": "full"}}, True, True),
+        ({"model": {"n_layers": 5}}, True, True),
+        ({"data": {"max_length": 6}}, True, True),
+        ({"model": {"d_model": 64}}, True, False),
+        ({"data": {"max_edges": 65}}, True, False),
     ],
 )
-def test_which_recipe_a_choice_leads_to(chosen, from_scratch, hints):
+def test_which_recipe_a_choice_leads_to(chosen, from_scratch, tied):
     config = plan(as_source(sparse_graph(12, 30)), "in-context", chosen)[0]
-    assert (config.training.from_scratch, bool(config.training.hint_weight)) == (
-        from_scratch,
-        hints,
-    )
-    assert bool(config.training.curriculum) == (from_scratch and not hints)
-    assert config.data.no_path_after_source == config.training.soft_targets != hints
+    assert (config.training.from_scratch, config.training.tie_names) == (from_scratch, tied)
+    assert bool(config.training.curriculum) == (from_scratch and tied)
+    assert config.data.no_path_after_source == config.training.soft_targets == tied
 
 
-@pytest.mark.parametrize(("task", "steps"), [("exact", 7500), ("path", 3000), ("shortest", 3000)])
+@pytest.mark.parametrize(("task", "steps"), [("exact", 5000), ("path", 3000), ("shortest", 3000)])
 def test_walks_of_a_stated_length_get_the_longer_run_from_scratch(task, steps):
     chosen = {"data": {"task": task}, "training": {"from_scratch": True}}
     assert plan(as_source(sparse_graph(12, 30)), "in-context", chosen)[0].training.steps == steps
 
 
-def test_shipped_numbers_are_refused_for_a_model_that_they_do_not_fit():
-    with pytest.raises(UserError, match="fit the default model only"):
+def test_the_pretrained_reader_is_refused_for_a_model_that_it_does_not_fit():
+    with pytest.raises(UserError, match="fits the default model only"):
         train_reader(steps=1, config={"from_scratch": False, "n_heads": 2})
 
 
@@ -163,17 +166,69 @@ def test_a_restart_forgets_all_and_follows_from_the_seed():
 
 
 def test_the_aids_are_named():
-    said = " ".join(training_aids(as_shipped()))
-    for aid in ("ship with wmprobe", "curriculum", "soft targets", "names are tied", "no hints"):
+    said = " ".join(training_aids(pretrained()))
+    for aid in ("pretrained reader", "curriculum", "soft targets", "names are tied", "only loss"):
         assert aid in said
     assert training_aids(train_tiny()) == []
 
 
 @pytest.mark.parametrize("names", ["kept", "renamed"])
 @pytest.mark.parametrize("task", ["path", "shortest"])
-def test_tasks_without_a_length_train_without_hints(task, names):
+def test_tasks_without_a_length_train(task, names):
     ckpt = train_tiny(mode="in-context", names=names, config={"task": task})
-    assert not ckpt.config.training.hint_weight
     assert not same_weights(ckpt.weights, ckpt.untrained.weights)
-    with pytest.raises(UserError, match="suits the task exact only"):
-        train_tiny(mode="in-context", names=names, config={"task": task, "hint_weight": 1})
+
+
+@pytest.mark.parametrize(("nodes", "edges"), [(4, 7), (6, 20), (7, 12), (11, 25)])
+def test_whole_graphs_of_any_size_train_from_scratch(nodes, edges):
+    config = {"context": "full", "n_layers": 2, "batch_size": 2}
+    ckpt = train_reader(sparse_graph(nodes, edges), steps=140, config=config)
+    assert len(ckpt.gates) == (4 if nodes > 5 else 0)
+    assert ckpt.losses.validation.notna().all()
+
+
+@pytest.mark.parametrize("nodes", [9, 10, 31])
+def test_the_reader_computes_one_function_for_any_number_of_names(nodes):
+    config = {"context": "full", "from_scratch": False}
+    whole = train_reader(sparse_graph(nodes, 2 * nodes), steps=1, config=config).before_graph
+    first = whole.task_data.vocabulary.first_name
+    tokens = torch.randint(first + 9, (3, 30), generator=torch.Generator().manual_seed(0))
+    found, expected = (own.runner(tokens)[..., : first + 9] for own in (whole, pretrained()))
+    torch.testing.assert_close(found, expected, atol=0.05, rtol=0.01)
+
+
+def test_the_reader_says_no_path_to_an_empty_context():
+    ckpt = pretrained()
+    queries = ckpt.queries("test")[:60]
+    replies = ckpt.replies(ckpt.prompts(queries, contexts=[[]] * len(queries)))
+    assert all(reply.well_formed and reply.path is None for reply in replies)
+
+
+def test_the_reader_searches_contexts_of_twice_the_usual_size():
+    found = wmprobe.reconstruct(pretrained(), max_edges=24).query("length >= 4")
+    assert found.accuracy.min() > 0.85
+
+
+def test_a_report_gives_the_accuracy_before_and_after_the_graph():
+    config = {"from_scratch": False, "held_out_queries": 20, "muon_learning_rate": 3}
+    spoilt = train_reader(steps=3, config=config)
+    row = before_and_after(spoilt.before_graph, wmprobe.reconstruction(spoilt)).iloc[0]
+    for column, model in (("before", spoilt.before_graph), ("after", spoilt)):
+        answers = model.answer(spoilt.queries("test")).query("reachable")
+        assert row[column] == pytest.approx((answers.verdict == "correct").mean())
+    assert row.gain_ci_high < 0 < row.before - 0.9
+
+
+def test_the_command_asks_the_model_from_before_its_graph(cli, tmp_path):
+    config = {"from_scratch": False, "muon_learning_rate": 3}
+    train_reader(steps=3, config=config, out=tmp_path / "reader")
+    rows = cli("reconstruct", "--ckpt", tmp_path / "reader", "--before-graph", "--json").records
+    assert min(row["accuracy"] for row in rows) > 0.7
+    assert train_tiny().before_graph is None
+
+
+def test_the_curve_has_a_row_for_each_size_and_lookahead():
+    curve = search_curve.measure(pretrained(), sizes=(12, 16))
+    assert set(curve.edges) == {12, 16}
+    assert {"hard queries", "lookahead 4"} <= set(curve.series)
+    assert len(search_curve.draw(curve).axes) == 2

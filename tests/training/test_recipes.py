@@ -57,7 +57,7 @@ def test_a_graph_with_few_queries_gets_more_weight_decay(graph, chosen, decay):
 
 @pytest.mark.parametrize(
     "config",
-    [{}, {"hint_weight": 1, "normalization_type": "LN", "positional_embedding_type": "standard"}],
+    [{}, {"normalization_type": "LN", "positional_embedding_type": "standard"}],
 )
 def test_with_tied_names_renaming_the_prompt_renames_the_logits(config):
     config = config | {"max_edges": 5, "held_out_queries": 5, "evaluations": 1, "n_layers": 2}
@@ -89,6 +89,12 @@ def test_a_checkpoints_config_trains_the_same_model_again():
         (None, {"mode": "in-context", "config": {"n_ctx": 20}}, "does not fit"),
         (None, {"config": {"context": "decoy", "max_edges": 3}}, "does not fit"),
         (None, {"mode": "in-context", "config": {"tie_names": True}}, "a dimension for each"),
+        (None, {"mode": "in-context", "config": {"hint_weight": 1}}, "does not train with hints"),
+        (
+            nx.cycle_graph(5),
+            {"config": {"context": "full", "curriculum": 0.5}},
+            "room for a",
+        ),
         (None, {"preset": "paper"}, "Unknown preset"),
         (nx.complete_graph(60), {"config": {"context": "full"}}, "does not fit"),
         ("toy:count=2", {"mode": "zero-shot"}, "learns one graph"),
@@ -115,7 +121,7 @@ def test_a_restated_default_changes_nothing(mode, names):
 @pytest.mark.parametrize(
     ("mode", "chosen", "said"),
     [
-        ("in-context", {"model": {"d_model": 64}}, "hint_weight from 0.0 to 1.0.*tie_names from"),
+        ("in-context", {"model": {"d_model": 64}}, "tie_names from True to False"),
         ("zero-shot", {"model": {"d_model": 64}}, r"changes d_mlp from 256 to 4 \* d_model\. "),
         ("zero-shot", {"data": {"no_path_share": 0.3}}, "training_no_path_share from 0.12"),
     ],

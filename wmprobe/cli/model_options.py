@@ -28,7 +28,7 @@ WeightsSeed = Annotated[int | None, typer.Option(min=0, help="Seed of the initia
 FromScratch = Annotated[
     bool,
     typer.Option(
-        "--from-scratch", help="Do not start the renamed model from the numbers that ship with it."
+        "--from-scratch", help="Do not start the renamed model from the pretrained reader."
     ),
 ]
 TaskName = Annotated[

@@ -59,11 +59,18 @@ def reconstruct(
         bool,
         typer.Option("--rules", help="Against rules with no model: does it solve the task?"),
     ] = False,
+    before_graph: Annotated[
+        bool,
+        typer.Option("--before-graph", help="Ask the pretrained reader that the model began as."),
+    ] = False,
 ) -> Found:
     """Path accuracy, and the edges that the answers miss or invent, by length."""
     if implied and (temperature or balanced or max_edges or rules or split != "test"):
         raise UserError("The map is sampled at a temperature of 1, from no split or context.")
-    model = asked_about(shared.load(), graph, align, shared.seed, graph_options)
+    subject = shared.load()
+    if not (chosen := getattr(subject, "before_graph", None) if before_graph else subject):
+        raise UserError("--before-graph is for a model that first learnt on made-up contexts.")
+    model = asked_about(chosen, graph, align, shared.seed, graph_options)
     if implied:
         from wmprobe.moves.implied_map.measure import implied_map
 

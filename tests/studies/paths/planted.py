@@ -60,13 +60,12 @@ def _probes(accuracy, rng):
     ]
 
 
-def _model(learnt, hinted):
+def _model(learnt):
     sizes = ["layers", "heads", "width", "steps", "batch_size", "context_edges"]
     return dict.fromkeys([*sizes, "graph_nodes", "graph_edges"], 2) | {
         "training_accuracy": learnt,
         "optimizer": "adam",
         "tie_names": False,
-        "hint_weight": hinted,
         "directed": True,
         "graph_notes": "",
     }
@@ -79,7 +78,6 @@ def planted(
     probed="in-context",
     probes=(0.9, 0.55),
     learnt=0.9,
-    hints=False,
     lost=lambda cell: False,
     **changes,
 ):
@@ -98,8 +96,7 @@ def planted(
                 {"length": n, **_paths(accuracy(name, labels, n) + rng.normal(0, 0.002))}
                 for n in range(1, 6)
             ]
-            hinted = hints and (labels["protocol"], labels["mode"]) == ("controlled", "in-context")
-            made["models"] = [_model(learnt, hinted)] * (labels["asked_on"] == "own")
+            made["models"] = [_model(learnt)] * (labels["asked_on"] == "own")
         for table, rows in made.items() if not lost(labels) else ():
             tables.setdefault(table, []).extend({**labels, **row} for row in rows)
     return study.summarise(config, {k: pd.DataFrame(rows) for k, rows in tables.items() if rows})

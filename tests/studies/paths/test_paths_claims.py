@@ -1,4 +1,5 @@
 import networkx as nx
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -15,7 +16,18 @@ from wmprobe.studies.paths import figures, jobs, transfer
 from wmprobe.studies.paths.differences import differences, real_graphs
 from wmprobe.studies.paths.evidence import gather_evidence, seed_interval
 from wmprobe.studies.paths.measures import best_probe
-from wmprobe.studies.paths.rule import ALIKE, DIFFERS, FAILS, HIGHER, HOLDS, LOWER, UNTESTED, decide
+from wmprobe.studies.paths.rule import (
+    ALIKE,
+    DIFFERS,
+    FAILS,
+    HIGHER,
+    HOLDS,
+    LEVEL,
+    LOWER,
+    UNTESTED,
+    decide,
+    seeds_needed,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -41,6 +53,9 @@ def test_the_interval_is_students(values):
         (0.02, 0.3, HIGHER, 2, UNTESTED),
         (-0.1, 0.3, HIGHER, 3, UNTESTED),
         (0.0, 0.0, HIGHER, 3, FAILS),
+        (0.0, 0.04, HIGHER, 3, FAILS),
+        (0.02, 0.04, HIGHER, 3, HOLDS),
+        (-0.06, 0.0, LOWER, 3, UNTESTED),
         (0.0, 0.0, LOWER, 3, FAILS),
         (-0.05, 0.05, ALIKE, 3, HOLDS),
         (-0.5, 0.5, ALIKE, 3, UNTESTED),
@@ -89,42 +104,69 @@ def test_models_that_learnt_nothing_decide_nothing():
 
 def test_a_model_that_walks_no_edge_is_not_praised_for_inventing_none():
     def silent_abroad(study, cell, length):
-        return -1 if cell["graph"] == "karate" and cell["asked_on"] != "own" else 0.9
+        silent = (cell["graph"], cell["mode"]) == ("karate", "in-context")
+        return -1 if silent and cell["asked_on"] != "own" else 0.9
 
     table = claims("transfer", silent_abroad).query("claim == 'short-fewer-invented'")
-    undefined = table[table.reason.str.contains("undefined (karate)", regex=False)]
-    assert undefined.graph.tolist() == ["all", "karate"]
-    assert set(undefined.verdict) == {UNTESTED}
+    silent = table.query("graph == 'karate'").iloc[0]
+    assert (silent.figure, silent.verdict) == (0, FAILS)
+    assert silent.ci_high < -0.01
+    assert "finds 50% of those paths" in silent.reason
 
 
 @pytest.mark.parametrize(("probes", "empty"), [((0.5, 0.35), True), ((0.9, 0.35), False)])
 def test_a_lead_that_does_not_beat_its_control_does_not_hold(probes, empty):
     found = planted("real", as_the_paper_says, protocols=["paper"], probes=probes)
-    gaps = found.tables["claims"].query("claim.str.startswith('probe-gap')")
-    assert set(gaps.verdict) == {UNTESTED if empty else HOLDS}
+    gaps = found.tables["claims"].query("claim.str.startswith('probe-gap') and graph != 'all'")
+    assert set(gaps.verdict) == {FAILS if empty else HOLDS}
     assert set(gaps.reason.str.contains("best control")) == {empty}
-    assert any("best control (0.550)" in warning for warning in found.warnings) == empty
+    assert any("best control" in warning for warning in found.warnings) == empty
 
 
-def probe_claims(**options):
-    table = planted("real", as_the_paper_says, **options).tables["claims"]
-    return table.query("graph == 'all'").set_index(["claim", "protocol"])
-
-
-def test_a_probe_that_works_only_in_the_last_layer_decides_nothing():
-    table = probe_claims(protocols=["paper"], probes=((0.55, 0.99), (0.55, 0.9))).droplevel(1)
-    for claim in ("in-context-encodes-unseen", "probe-gap-own", "zero-shot-blank-own"):
-        assert table.verdict[claim] == UNTESTED
-        assert "the last does not confirm" in table.reason[claim]
-    assert table.lens["in-context-encodes-own"] == pytest.approx(0.6)
+@pytest.mark.parametrize(("last", "verdict"), [(0.99, HOLDS), (0.7, FAILS)])
+def test_a_probe_in_the_last_layer_counts_if_it_beats_the_models_own_answer(last, verdict):
+    """The planted lens scores 0.7 there, and the other controls at most 0.55."""
+    found = planted("real", as_the_paper_says, protocols=["paper"], probes=((0.55, last),) * 2)
+    table = found.tables["claims"].query("graph == 'all'").set_index("claim")
+    assert table.verdict["in-context-encodes-own"] == verdict
+    assert table.verdict["zero-shot-blank-own"] == FAILS
+    assert table.verdict["signal-reaches-last-layer"] == HOLDS
     assert table.lens["signal-reaches-last-layer"] == pytest.approx(0.7)
 
 
-def test_what_hints_taught_holds_no_claim():
-    table = probe_claims(hints=True)
-    for claim in ("in-context-encodes-own", "probe-gap-unseen", "signal-reaches-last-layer"):
-        assert table.verdict[claim].to_dict() == {"paper": HOLDS, "controlled": UNTESTED}
-        assert "Hints taught" in table.reason[claim, "controlled"]
+@pytest.mark.parametrize("mean", [-0.02, 0.07, 0.1])
+def test_the_seeds_that_would_decide_are_the_fewest_for_which_a_t_test_does(mean):
+    def sample(count):
+        return mean + 0.1 * stats.zscore(range(count), ddof=1)
+
+    def decided(count):
+        above, below = (
+            stats.ttest_1samp(sample(count), margin, alternative=side).pvalue
+            for margin, side in ((0.01, "greater"), (0.05, "less"))
+        )
+        return min(above, below) < 0.05
+
+    needed = seeds_needed([(seed_interval(sample(3), LEVEL), HIGHER)], seeds=3)
+    assert decided(needed)
+    assert not decided(needed - 1)
+
+
+def test_an_undecided_claim_says_what_would_decide_it():
+    def noisy(study, cell, length):
+        return 0.9 if cell["nodes"] == 10 else 0.85 + 0.08 * (cell["seed"] - 1)
+
+    row = claims("context-size", noisy).iloc[0]
+    assert (row.verdict, row.rule) == (UNTESTED, pytest.approx(0.3))
+    assert row.needs in [f"about {count} seeds" for count in range(10, 17)]
+
+
+@pytest.mark.parametrize("effect", [-0.03, 0.01, 0.03, 0.05, 0.1])
+def test_a_wrong_verdict_comes_at_most_once_in_twenty(effect):
+    draws = np.random.default_rng(0).normal(effect, 0.03, (600, 3))
+    said = [decide(seed_interval(own, LEVEL), HIGHER, seeds=3)[0] for own in draws]
+    assert effect > 0.01 or said.count(HOLDS) < 0.07 * len(said)
+    assert effect < 0.05 or said.count(FAILS) < 0.07 * len(said)
+    assert set(said) - {UNTESTED}
 
 
 def abroad(**accuracies):
@@ -143,11 +185,12 @@ def test_graphs_that_disagree_have_no_mean_in_the_table_or_on_the_page():
     assert "effect" not in cell
 
 
-def test_an_interval_covers_the_graphs_as_well_as_the_seeds():
+def test_graphs_that_agree_decide_and_the_interval_covers_them_as_well_as_the_seeds():
     table = claims("transfer", abroad(karate=0.1, les_miserables=0.8))
     rows = table.query("claim == 'partial-transfer'")
-    assert rows.verdict.tolist() == [UNTESTED, HOLDS, HOLDS]
-    expected = stats.ttest_1samp(rows.effect[1:], 0).confidence_interval()
+    assert rows.verdict.tolist() == [HOLDS, HOLDS, HOLDS]
+    assert rows.reason.iloc[0] == "It holds on each graph."
+    expected = stats.ttest_1samp(rows.effect[1:], 0).confidence_interval(0.9)
     assert (rows.ci_low.iloc[0], rows.ci_high.iloc[0]) == pytest.approx(tuple(expected))
     assert f"{rows.figure.iloc[1]:.3f} to {rows.figure.iloc[2]:.3f} against" in findings._cell(rows)
 
@@ -201,7 +244,7 @@ def test_every_aid_to_training_is_a_difference():
     config["training"] |= aids
     cell = Cell(jobs.train_model, config=config, labels={"protocol": "paper", "mode": "in-context"})
     ours = differences(pd.DataFrame(), "", [], plan=[cell]).ours[0]
-    assert all(words in ours for words in ("first 50%", "uniform", "every layer", "ship with"))
+    assert all(words in ours for words in ("first 50%", "uniform", "every layer", "pretrained"))
     assert "no curriculum" not in ours
 
 
@@ -244,12 +287,6 @@ def test_a_set_of_graphs_is_pooled_by_its_counts():
     ]
     paths = gather_evidence({"paths": pd.DataFrame(rows)}, graphs=["g"], sizes=[9], members=2).paths
     assert paths[["accuracy", "invented_rate"]].to_numpy().tolist() == [[0.9, 0.5]]
-
-
-def test_a_model_with_auxiliary_targets_is_listed_as_a_difference():
-    listed = planted("toy", as_the_paper_says, hints=True).tables["differences"]
-    hinted = listed.aspect[listed.ours.str.contains("auxiliary targets")]
-    assert hinted.tolist() == ["Model: in-context, controlled protocol"]
 
 
 @pytest.mark.parametrize(("name", "partial"), [("amazon", True), ("edges.csv", False)])

@@ -105,3 +105,13 @@ def test_the_example_configs_plan(name):
 
 def test_every_real_graph_plans(data):
     assert len(trainings("real")) == 16
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_the_runs_of_the_findings_keep_their_graphs_over_the_seeds(name):
+    path = Path(__file__).parents[3] / "analyses" / "first-paper" / f"{name}.yaml"
+    one, two = (
+        {cell.inputs["graph"] for cell in trainings(path, None, seeds=[s], **SMALL[name]).values()}
+        for s in (0, 1)
+    )
+    assert one == two

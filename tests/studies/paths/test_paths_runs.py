@@ -24,7 +24,7 @@ from wmprobe.training.learner import Learner
 pytestmark = pytest.mark.slow
 
 RECIPE = {"steps": 3, "evaluations": 1, "held_out_queries": 8, "max_length": 4}
-RECIPE |= {"n_layers": 1, "d_model": 16, "n_heads": 2, "hint_weight": 0}
+RECIPE |= {"n_layers": 1, "d_model": 16, "n_heads": 2}
 
 
 def tiny(name):

@@ -18,7 +18,7 @@ from wmprobe.families import by_task
 from wmprobe.graphs.source import Node
 from wmprobe.models.loading import as_subject
 from wmprobe.models.subject import Subject
-from wmprobe.paths.reconstruction.comparison import compare
+from wmprobe.paths.reconstruction.comparison import NO_PATH, WITH_PATH, compare
 from wmprobe.paths.reconstruction.rivals import WALKERS, Rivals
 from wmprobe.results import Result, drawn
 from wmprobe.tasks.answers import objects, tabulate, truths
@@ -157,6 +157,22 @@ def reconstruction(
 
     compared = partial(compare, rivals, prompts, answers, ask if split == "test" else None)
     return Reconstruction(ckpt, answers, seed, compared)
+
+
+def before_and_after(before: Subject, after: "Reconstruction", *, seed: int = 0) -> pd.DataFrame:
+    """What training on the graph added: the same queries' accuracy ``before`` and ``after``, and
+    the paired ``gain`` with its interval."""
+    answers, prompts = after.answers, before.prompts(after.answers)
+    earlier = tabulate(prompts, before.replies(prompts), truths(prompts, before.graphs))
+    rows = []
+    for kind, reachable in ((WITH_PATH, True), (NO_PATH, False)):
+        asked = answers[answers["reachable"] == reachable]
+        was, now = ((own["verdict"] == CORRECT)[asked.index] for own in (earlier, answers))
+        groups = before.units(prompts[row].query for row in asked.index)
+        gain = stats.difference(now, was, groups=groups, seed=seed) if len(asked) else ()
+        rows.append((kind, len(asked), was.mean(), now.mean(), *(gain or stats.UNMEASURED)))
+    gains = ["gain", "gain_ci_low", "gain_ci_high"]
+    return pd.DataFrame(rows, columns=["queries", "trials", "before", "after", *gains])
 
 
 def _notices_cuts(

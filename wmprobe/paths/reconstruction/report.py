@@ -14,7 +14,7 @@ from wmprobe.paths.reconstruction.figures import (
     draw_edge_errors,
     draw_verdicts,
 )
-from wmprobe.paths.reconstruction.measure import reconstruction
+from wmprobe.paths.reconstruction.measure import before_and_after, reconstruction
 from wmprobe.paths.reconstruction.verdict import FEWEST_HARD, solves
 from wmprobe.verdicts import SOLVES
 from wmprobe.views.findings import Findings, by_label, having, missing
@@ -31,6 +31,9 @@ def sentences(found: Sequence[Findings]) -> list[str]:
 def _sentence(own: Findings, row: pd.Series) -> str:
     share = percent(row.accuracy, row.ci_low, row.ci_high)
     text = f"The {own.words} finds a right path for {share} of {row.queries:,.0f} test queries."
+    if "before_graph" in own.tables:
+        before = own.tables["before_graph"]["before"].iloc[0]
+        text += f" Pretrained, and before it saw this graph, it found {percent(before)}."
     if 0 < row.tail_queries < row.queries:
         text += (
             f" It finds {percent(row.tail_accuracy)} of the {row.tail_queries:,.0f} that are tails "
@@ -72,6 +75,9 @@ def sections(found: Sequence[Findings]) -> list[Section]:
         ),
         Table(side_by_side(by_length), "Accuracy, verdicts and edges by length"),
     ]
+    if before := by_label(found, "before_graph"):
+        caption = "What training on this graph added to a model that had learnt on made-up ones"
+        paths.append(Table(side_by_side(before), caption))
     if by_lookahead := by_label(found, "lookahead"):
         caption = "Accuracy by how many steps a search of the context must look ahead"
         paths.append(Table(side_by_side(by_lookahead), caption))
@@ -136,6 +142,8 @@ def _reconstruction(subject: Subject, *, seed: int) -> Tables:
     tables = {"losses": losses} if (losses := getattr(subject, "losses", None)) is not None else {}
     tables |= {"lookahead": result.by_lookahead} if subject.in_context else {}
     tables |= {"reconstruction": result.by_length, "overall": result.overall, "edges": edges}
+    if before := getattr(subject, "before_graph", None):
+        tables["before_graph"] = before_and_after(before, result, seed=seed)
     return tables | {"against_rules": result.against_rules}
 
 

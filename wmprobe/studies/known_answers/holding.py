@@ -59,7 +59,7 @@ def _untrained(source: GraphSource, seed: int, **config: int) -> Subject:
 
 
 def _renamed(source: GraphSource, seed: int) -> Subject:
-    """The first step loads the shipped numbers, and at this rate leaves them as they are."""
+    """The first step loads the pretrained reader, and at this rate leaves it as it is."""
     still = {"learning_rate": 1e-9, "muon_learning_rate": 1e-9, "evaluations": 1}
     return _trained(source, seed, 1, "in-context", from_scratch=False, **still)
 
@@ -228,7 +228,7 @@ _ORIGINALS = (
     _case(
         "renamed",
         "planted",
-        "The in-context model that ships with wmprobe, which searches.",
+        "The pretrained reader, which searches.",
         _renamed,
         ("yes",),
         ("from layer 0",),
