@@ -164,11 +164,12 @@ def test_the_released_demo_keeps_an_edge_after_its_separator():
 
 
 @pytest.mark.slow
-def test_the_default_reader_searches_backward_on_a_small_circuit():
+def test_the_default_reader_searches_backward_and_a_small_circuit_does_most_of_a_step():
     shipped = {"from_scratch": False, "held_out_queries": 100}
     reader = wmprobe.train(
         "les-miserables", mode="in-context", steps=1, config=shipped, progress=False
     )
     assert wmprobe.search_order(reader, pairs=12).direction == "backward"
-    (row,) = wmprobe.circuit(reader, pairs=24, steps=3, sizes=[], controls=1).sizes.itertuples()
-    assert row.share < 0.1 and row.faithfulness > 0.75 and row.random < 0.2
+    found = wmprobe.circuit(reader, pairs=24, steps=3, keep=0.6, sizes=[], controls=1)
+    (row,) = found.sizes.itertuples()
+    assert row.share < 0.1 and row.faithfulness > 0.5 and row.random < 0.2

@@ -157,7 +157,7 @@ STUDIES = {
     "real/paper": _SEED | _GRAPHS,
     "transfer/quick": _SEED | _GRAPHS,
     "context-size/quick": _SEED,
-    "graph-size/quick": _SEED,
+    "graph-size/quick": _SEED | {"context_nodes": 20},
     "qa-shots/quick": _ASKED,
     "qa-structure/quick": _ASKED,
     "qa-tasks/quick": _ASKED,

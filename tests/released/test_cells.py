@@ -1,4 +1,5 @@
-"""A stored cell is found again only under the key that the release gave it."""
+"""A stored cell is found again only under the key that the release gave it. The default renamed
+model has another recipe now, so its cells are not listed."""
 
 import pytest
 

@@ -189,12 +189,14 @@ def test_whole_graphs_of_any_size_train_from_scratch(nodes, edges):
 
 @pytest.mark.parametrize("nodes", [9, 10, 31])
 def test_the_reader_computes_one_function_for_any_number_of_names(nodes):
-    config = {"context": "full", "from_scratch": False}
-    whole = train_reader(sparse_graph(nodes, 2 * nodes), steps=1, config=config).before_graph
-    first = whole.task_data.vocabulary.first_name
-    tokens = torch.randint(first + 9, (3, 30), generator=torch.Generator().manual_seed(0))
-    found, expected = (own.runner(tokens)[..., : first + 9] for own in (whole, pretrained()))
-    torch.testing.assert_close(found, expected, atol=0.05, rtol=0.01)
+    def logits(names):
+        config = {"context": "full", "from_scratch": False, "eps": 1e-12}
+        reader = train_reader(sparse_graph(names, 2 * names), steps=1, config=config).before_graph
+        known = reader.task_data.vocabulary.first_name + 9
+        tokens = torch.randint(known, (3, 30), generator=torch.Generator().manual_seed(0))
+        return reader.runner(tokens)[..., :known]
+
+    torch.testing.assert_close(logits(nodes), logits(24), atol=0.01, rtol=1e-3)
 
 
 def test_the_reader_says_no_path_to_an_empty_context():

@@ -189,7 +189,7 @@ class Curriculum:
             with_path *= apart == np.arange(1, self.length + 1)[:, None, None]
             without *= np.isinf(apart)
         row = np.repeat(np.arange(rows), config.queries_per_sequence)
-        possible = with_path[row].any(axis=(2, 3))
+        possible = with_path[row].max(axis=(2, 3)) > 0
         pathless = ~possible.any(axis=1)
         steps = _choose(lengths * (possible | pathless[:, None]), rng)
         no_path = (rng.random(len(row)) < no_path_share) & without[row, steps].any(axis=(1, 2))
