@@ -221,6 +221,14 @@ def test_a_report_gives_the_accuracy_before_and_after_the_graph():
     assert row.gain_ci_high < 0 < row.before - 0.9
 
 
+def test_a_report_says_at_once_that_the_reader_is_pretrained(only_analyses, tmp_path):
+    only_analyses("path-example", "reconstruction")
+    wmprobe.report(pretrained(3), out=tmp_path / "report.html", progress=False)
+    text = (tmp_path / "report.html").read_text()
+    assert "Pretrained on made-up graphs." in text
+    assert "before it saw this graph, it found" in text
+
+
 def test_the_command_asks_the_model_from_before_its_graph(cli, tmp_path):
     config = {"from_scratch": False, "muon_learning_rate": 3}
     train_reader(steps=3, config=config, out=tmp_path / "reader")

@@ -24,7 +24,8 @@ _DRAWN_LENGTH = 3
 
 
 def _introduce(subject: Subject) -> str:
-    return _KINDS[subject.kind]
+    pretrained = getattr(subject, "before_graph", None)
+    return f"{_KINDS[subject.kind]}{' Pretrained on made-up graphs.' if pretrained else ''}"
 
 
 def _opening(found: Sequence[Findings]) -> list[Block]:
