@@ -13,7 +13,7 @@ from speed_analysis import reader
 from speed_race import Race
 
 import wmprobe
-from wmprobe.interp.linear_probe import Folds, group_folds, quietly, score_probes
+from wmprobe.interp.linear_probe import Folds, group_folds, quietly, score_probes, without_rounding
 from wmprobe.interp.probing import PROBED_SITES
 from wmprobe.paths.probing.edge_pairs import edge_examples
 
@@ -67,7 +67,7 @@ def probing_race(scale: float) -> Race:
     def peer() -> pd.DataFrame:
         rows = []
         with quietly():
-            for x, twin in ((now[key].numpy(), before[key].numpy()) for key in now):
+            for x, twin in (map(without_rounding, (now[key], before[key])) for key in now):
                 scores = [accuracy(a, b, folds) for a, b in ((x, y), (twin, y), (x, shuffled))]
                 rows.append([*scores, bits(x, y, found.groups), bits(twin, y, found.groups)])
         return pd.DataFrame(rows, columns=COLUMNS)

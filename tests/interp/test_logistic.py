@@ -65,3 +65,19 @@ def test_a_missing_value_is_refused():
     table[3, 0] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         held_out_hits(table, Labels.single(labels), group_folds(range(20), seed=0))
+
+
+def test_what_rounding_leaves_of_a_zero_does_not_change_a_score():
+    rng = np.random.default_rng(0)
+    labels, groups = Labels.single(np.arange(60) % 2 == 0), np.arange(60)
+    exact = np.column_stack([np.arange(60) % 2 + rng.normal(0, 0.2, 60), np.eye(60)])
+    rounded = exact + (exact == 0) * rng.normal(0, 1e-9, exact.shape)
+    controls = {"untrained": None, "surface": np.ones((60, 1)), "tokens": np.zeros(60, int)}
+    found = score_probes(
+        {("resid_post", 0): exact, ("resid_post", 1): rounded},
+        labels,
+        groups,
+        group_folds(groups, seed=0),
+        **controls,
+    )
+    assert found.accuracy[1] == found.accuracy[0] > 0.9

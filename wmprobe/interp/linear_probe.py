@@ -230,6 +230,13 @@ def balanced(hits: np.ndarray, labels: Labels, rows: np.ndarray) -> float:
     return float(np.mean([hits[p].mean() for p in parts])) if all(map(np.any, parts)) else nan
 
 
+def without_rounding(features: ArrayLike) -> np.ndarray:
+    """With 0 for what is under a millionth of its feature's largest value. Where terms cancel, a
+    model leaves such a residue, and a fold that holds nothing else would scale it up."""
+    sizes = np.abs(values := np.asarray(features))
+    return np.where(sizes < 1e-6 * sizes.max(axis=0), 0, values)
+
+
 def score_probes(
     activations: Activations,
     labels: Labels,
@@ -272,13 +279,13 @@ def score_probes(
             "majority": labels[scored].hits(commonest).mean(),
             "examples": len(scored),
         }
-        for (site, layer), features in activations.items():
+        for (site, layer), raw in activations.items():
+            features = without_rounding(raw)
             held, coded, shuffled = _answers(probe, features, *plans)
             hits = _hits(held)
             value, low, high = stats.share(hits[scored], groups=groups[scored], seed=seed)
-            before = (
-                None if untrained is None else _answers(probe, untrained[site, layer], *plans[:2])
-            )
+            twin = None if untrained is None else without_rounding(untrained[site, layer])
+            before = None if twin is None else _answers(probe, twin, *plans[:2])
             yield {
                 "layer": layer,
                 "site": site,
