@@ -80,7 +80,11 @@ def test_soft_targets_are_the_right_next_tokens_by_networkx(gates, data):
         (
             2700,
             set(),
-            [*([2, at, RESTARTED] for at in (300, 600, 900)), [2, 1200, LATE], [3, 1500, LATE]],
+            [
+                *([2, at, RESTARTED] for at in range(300, 1501, 300)),
+                [2, 1800, LATE],
+                [3, 2100, LATE],
+            ],
         ),
     ],
 )
@@ -93,7 +97,7 @@ def test_a_slow_model_restarts_while_there_is_time(steps, passes_at, gates):
     assert made.gates.tolist() == gates
     assert made.all_open
     restarts = sum(gate[2] == RESTARTED for gate in gates)
-    assert [call.args[0] for call in student.restart.call_args_list] == [1, 2, 3][:restarts]
+    assert [call.args[0] for call in student.restart.call_args_list] == [*range(1, restarts + 1)]
 
 
 def test_the_test_asks_for_first_steps_that_avoiding_dead_ends_cannot_decide():

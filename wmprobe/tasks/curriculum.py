@@ -36,8 +36,9 @@ _THINNED = 0.06
 """The share of the later rows that lose edges at random, a third of them all their edges."""
 _PATIENCE = 300
 """The steps that a model has for each test. In a short stage it has a ninth, and no restart."""
-_RESTARTS_UNTIL = 0.4
-"""The share of the stage after which a late gate opens anyway."""
+_RESTARTS_UNTIL = 0.6
+"""The share of the stage after which a late gate opens anyway. About two starts in five pass every
+test, and the others take some 500 steps each, so the default stage has room for about seven."""
 _MERGING = 0.7
 """The share of the roomy contexts that have a decoy at the walk's end too."""
 _AT_A_FORK = 25

@@ -43,7 +43,7 @@ _TIED: dict[str, Any] = {
     },
 }
 _STREAM_SLOTS, _MLP_SLOTS = 6, 4
-_STEPS_FROM_SCRATCH = {"exact": 5000, "path": 3000, "shortest": 3000}
+_STEPS_FROM_SCRATCH = {"exact": 6000, "path": 3000, "shortest": 3000}
 _CURRICULUM = 0.9
 _PRETRAINED_LENGTH = 5
 
