@@ -143,7 +143,7 @@ def test_which_recipe_a_choice_leads_to(chosen, from_scratch, tied):
     assert config.data.no_path_after_source == config.training.soft_targets == tied
 
 
-@pytest.mark.parametrize(("task", "steps"), [("exact", 5000), ("path", 3000), ("shortest", 3000)])
+@pytest.mark.parametrize(("task", "steps"), [("exact", 6000), ("path", 3000), ("shortest", 3000)])
 def test_walks_of_a_stated_length_get_the_longer_run_from_scratch(task, steps):
     chosen = {"data": {"task": task}, "training": {"from_scratch": True}}
     assert plan(as_source(sparse_graph(12, 30)), "in-context", chosen)[0].training.steps == steps

@@ -22,6 +22,7 @@ from wmprobe import views
 from wmprobe.moves.implied_map.measure import implied_map
 from wmprobe.results import Result
 from wmprobe.views.results import side_by_side
+from wmprobe.views.style import drawing, legend, panels
 
 pytestmark = pytest.mark.lens
 LEFT_OUT = ("queries", "losses", "answer", "reconstruction")
@@ -170,3 +171,18 @@ def test_no_drawing_function_or_analysis_is_left_out():
             assert hasattr(returned, "_repr_html_"), name
         elif pd.DataFrame in getattr(returned, "__annotations__", {}).values():
             assert issubclass(returned, Result), name
+
+
+@pytest.mark.parametrize(("entries", "letters"), [(10, 5), (6, 11), (6, 14), (3, 30)])
+def test_a_legend_stays_inside_its_figure(entries, letters):
+    @drawing
+    def draw():
+        figure, axes = panels(2)
+        for number in range(entries):
+            axes[0].plot([0, 1], label=("lookahead depth " * 2)[: letters - 1] + str(number))
+        legend(axes)
+        return figure
+
+    figure = draw()
+    figure.draw_without_rendering()
+    assert figure.legends[0].get_window_extent().width <= figure.bbox.width

@@ -274,7 +274,7 @@ def legend(axes: Sequence[Axes] | np.ndarray, keys: Mapping[str, Any] | None = N
         axes[-1].legend(**look)
         return
     figure: Any = axes[0].figure
-    entry = (max(map(len, keys)) + 6) * _LETTER * 0.75 * rcParams["font.size"]
+    entry = (max(map(len, keys)) + 9) * _LETTER * 0.83 * rcParams["font.size"]
     lines = ceil(len(keys) / max(1, int(_inches(figure) / entry)))
     figure.legend(**look, loc="outside lower center", ncols=ceil(len(keys) / lines), frameon=False)
     if isinstance(figure, _ShownFigure):
